@@ -1,0 +1,1 @@
+//! Trace programs on AMD GPUs and explain why the GPU stalled.

@@ -1,0 +1,1 @@
+//! An example hsatrace tool in Rust.

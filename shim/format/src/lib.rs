@@ -1,0 +1,1 @@
+//! The hsatrace trace format.

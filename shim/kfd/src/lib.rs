@@ -1,0 +1,1 @@
+//! The amdkfd driver: ioctls, topology, SMI events and counters.

@@ -1,0 +1,1 @@
+//! The library that hsatrace preloads into a program.

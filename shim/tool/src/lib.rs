@@ -1,0 +1,1 @@
+//! A safe wrapper for writing hsatrace tools in Rust.

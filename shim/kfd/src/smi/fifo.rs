@@ -1,4 +1,9 @@
-//! Deducing that the driver may have discarded lines.
+//! Emptying a stream's FIFO, and deducing that the driver may have discarded lines.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use nix::errno::Errno;
 
 const SMALL_FIFO: usize = 1024;
 const LARGE_FIFO: usize = 8192;
@@ -7,6 +12,16 @@ const LONGEST_LINE: usize = 96;
 
 /// A read into a buffer of this size empties any driver's FIFO, and so returns whole lines.
 pub const READ_SIZE: usize = LARGE_FIFO;
+
+/// Takes all that `stream` holds, which may be nothing. It never blocks.
+pub fn read(stream: impl AsFd, buffer: &mut [u8; READ_SIZE]) -> io::Result<&[u8]> {
+    match nix::unistd::read(stream, buffer) {
+        Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+        Ok(length) => Ok(&buffer[..length]),
+        Err(Errno::EAGAIN | Errno::EINTR) => Ok(&[]),
+        Err(errno) => Err(errno.into()),
+    }
+}
 
 /// Watches the lengths of one stream's reads.
 ///

@@ -16,7 +16,7 @@ mod trigger;
 pub use decoder::Decoder;
 pub use event::{Access, Event, EventId, Resolution, SYSTEM_MEMORY, Transfer};
 pub use fields::Value;
-pub use fifo::{FifoGauge, READ_SIZE};
+pub use fifo::{FifoGauge, READ_SIZE, read};
 pub use interval::{Interval, Migration, PageFault, QueueEviction, Span};
 pub use mask::Mask;
 pub use pair::Pairer;

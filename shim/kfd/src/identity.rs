@@ -1,0 +1,48 @@
+//! Who this process is to the driver, which decides whose events and counters it sees.
+
+use std::fs;
+use std::path::Path;
+
+const CAP_SYS_ADMIN: u32 = 21;
+// The kernel gives its first namespaces fixed inode numbers.
+const INITIAL_USER_NAMESPACE: &str = "user:[4026531837]";
+const INITIAL_PID_NAMESPACE: &str = "pid:[4026531836]";
+
+/// Whether the driver lets this process see other processes' events.
+/// That takes `CAP_SYS_ADMIN` on the host; the root of a user namespace does not have it.
+pub fn is_privileged() -> bool {
+    let capabilities = status_field("CapEff").and_then(|hex| u64::from_str_radix(&hex, 16).ok());
+    capabilities.is_some_and(|bits| bits >> CAP_SYS_ADMIN & 1 == 1)
+        && is_in("user", INITIAL_USER_NAMESPACE)
+}
+
+/// Whether `getpid` gives the number by which the host, and so sysfs, knows this process.
+pub fn has_host_pid() -> bool {
+    is_in("pid", INITIAL_PID_NAMESPACE)
+}
+
+/// This process's pid in the outermost namespace that `/proc` shows.
+pub(crate) fn outermost_pid() -> u32 {
+    let outermost = || {
+        status_field("NSpid")?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
+    outermost().unwrap_or_else(std::process::id)
+}
+
+/// A kernel built without a kind of namespace has no link for it, and only the initial one.
+fn is_in(kind: &str, namespace: &str) -> bool {
+    fs::read_link(format!("/proc/self/ns/{kind}")).map_or(true, |link| link == Path::new(namespace))
+}
+
+fn status_field(name: &str) -> Option<String> {
+    let status = fs::read("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}

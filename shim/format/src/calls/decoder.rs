@@ -1,0 +1,199 @@
+use super::{Context, MAX_REPEAT_NS, tag};
+use crate::Malformed;
+use crate::schema::{Kind, MAX_PARAMETERS, Schema, Shape};
+use crate::varint;
+
+/// One decoded call. [`Decoder::next`] fills the same one again and again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Call {
+    /// An index into [`Schema::functions`].
+    pub function: u16,
+    pub tid: u32,
+    pub id: u64,
+    pub parent_id: u64,
+    pub external_id: u64,
+    pub start_ns: u64,
+    /// None if no exit follows directly: it comes as a [`Step::LateExit`], or the call never returned.
+    pub end_ns: Option<u64>,
+    pub result: u64,
+    /// More than 1 for folded polls, which use up that many ids and last from the first's start to the last's end.
+    pub count: u32,
+    /// By parameter. Signed values are sign-extended.
+    values: [u64; MAX_PARAMETERS],
+    /// Bit `i` says that `values[i]` belongs to this call.
+    present: u16,
+    /// Where each string parameter's text lies in the payload: parameter, start, end.
+    texts: Vec<(u8, usize, usize)>,
+}
+
+impl Call {
+    /// An argument, or what came back through an output pointer. None for an output that was not written.
+    #[inline]
+    pub fn value(&self, parameter: usize) -> Option<u64> {
+        (parameter < MAX_PARAMETERS && self.present >> parameter & 1 != 0).then(|| self.values[parameter])
+    }
+
+    /// The text of a string parameter that was not null. `payload` is the one that the call was decoded from.
+    pub fn text<'a>(&self, parameter: usize, payload: &'a [u8]) -> Option<&'a [u8]> {
+        let &(_, start, end) = self.texts.iter().find(|text| usize::from(text.0) == parameter)?;
+        payload.get(start..end)
+    }
+
+    /// Takes the end, the result and the outputs from this call's late exit.
+    pub fn finish(&mut self, late_exit: &Call) {
+        (self.end_ns, self.result) = (late_exit.end_ns, late_exit.result);
+        self.present |= late_exit.present;
+        for (index, value) in self.values.iter_mut().enumerate() {
+            *value = late_exit.value(index).unwrap_or(*value);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Call,
+    /// The end of an earlier call. Only `id`, `function`, `end_ns`, `result` and the outputs are filled in.
+    LateExit,
+    End,
+}
+
+/// A position in one chunk of calls. It borrows nothing, so it can live beside the payload.
+#[derive(Clone, Debug)]
+pub struct Decoder {
+    position: usize,
+    last_ns: u64,
+    context: Context,
+    history: Vec<u64>,
+}
+
+impl Decoder {
+    pub fn new(schema: &Schema) -> Self {
+        Self { position: 0, last_ns: 0, context: Context::default(), history: vec![0; schema.history_length()] }
+    }
+
+    /// Decodes the next call or late exit into `call`. `schema` is the one given to [`Self::new`].
+    #[inline(always)]
+    pub fn next(&mut self, schema: &Schema, payload: &[u8], call: &mut Call) -> Result<Step, Malformed> {
+        let mut input = payload.get(self.position..).ok_or(Malformed)?;
+        call.texts.clear();
+        let step = loop {
+            let Ok(tag) = varint::read_byte(&mut input) else { break Step::End };
+            if tag >= tag::FIRST_FUNCTION {
+                let shape = match tag {
+                    tag::ANY_FUNCTION => read_shape(schema, &mut input)?,
+                    _ => schema.shape((tag - tag::FIRST_FUNCTION).into()).ok_or(Malformed)?,
+                };
+                self.entry(&mut input, shape, call)?;
+                break Step::Call;
+            }
+            let mut rest = input;
+            let late_exit = self.rare_record(tag, schema, payload, &mut rest, call)?;
+            input = rest;
+            if late_exit {
+                break Step::LateExit;
+            }
+        };
+        self.position = payload.len() - input.len();
+        Ok(step)
+    }
+
+    /// Decodes anything but an entry, and says whether it was a late exit.
+    #[inline(never)]
+    fn rare_record(
+        &mut self,
+        tag: u8,
+        schema: &Schema,
+        payload: &[u8],
+        input: &mut &[u8],
+        call: &mut Call,
+    ) -> Result<bool, Malformed> {
+        match tag {
+            tag::EXIT | tag::REPEAT => return Err(Malformed),
+            tag::LATE_EXIT => {
+                call.id = varint::read(input)?;
+                let shape = read_shape(schema, input)?;
+                (call.function, call.present) = (shape.function, 0);
+                self.ending(input, shape, call)?;
+            }
+            tag::CONTEXT => {
+                self.context = Context {
+                    tid: varint::read(input)?.try_into().map_err(|_| Malformed)?,
+                    next_id: varint::read(input)?,
+                    parent_id: varint::read(input)?,
+                    external_id: varint::read(input)?,
+                }
+            }
+            tag::TEXT => {
+                let (&parameter, text) = varint::read_bytes(input)?.split_first().ok_or(Malformed)?;
+                let end = payload.len() - input.len();
+                call.texts.push((parameter, end - text.len(), end));
+            }
+            _ => drop(varint::read_bytes(input)?),
+        }
+        Ok(tag == tag::LATE_EXIT)
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, input: &mut &[u8], shape: Shape, call: &mut Call) -> Result<(), Malformed> {
+        let Context { tid, next_id, parent_id, external_id } = self.context;
+        (call.tid, call.id, call.parent_id, call.external_id) = (tid, next_id, parent_id, external_id);
+        (call.function, call.count) = (shape.function, 1);
+        call.start_ns = self.time(varint::read(input)?)?;
+        let mut present = 0;
+        for (index, (kind, value)) in shape.parameters.iter().zip(&mut call.values).enumerate() {
+            if !kind.is_output() {
+                *value = self.difference(input, usize::from(shape.history) + 1 + index)?;
+                present |= 1 << index;
+            }
+        }
+        call.present = present;
+        if let [tag::EXIT, rest @ ..] = *input {
+            *input = rest;
+            self.ending(input, shape, call)?;
+            if let [tag::REPEAT, rest @ ..] = *input {
+                let (word, rest) = rest.split_first_chunk().ok_or(Malformed)?;
+                let word = u64::from_le_bytes(*word);
+                call.count += (word >> 40) as u32;
+                call.end_ns = Some(self.time(word & MAX_REPEAT_NS)?);
+                *input = rest;
+            }
+        } else {
+            (call.end_ns, call.result) = (None, 0);
+        }
+        self.context.next_id = next_id.wrapping_add(call.count.into());
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn ending(&mut self, input: &mut &[u8], shape: Shape, call: &mut Call) -> Result<(), Malformed> {
+        call.end_ns = Some(self.time(varint::read(input)?)?);
+        call.result = if shape.result == Kind::Void { 0 } else { self.difference(input, shape.history.into())? };
+        if shape.parameters.iter().any(|kind| kind.is_output()) {
+            let present = varint::read(input)?;
+            for (index, (kind, value)) in shape.parameters.iter().zip(&mut call.values).enumerate() {
+                if kind.is_output() && present >> index & 1 != 0 {
+                    *value = self.difference(input, usize::from(shape.history) + 1 + index)?;
+                    call.present |= 1 << index;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn time(&mut self, elapsed_ns: u64) -> Result<u64, Malformed> {
+        self.last_ns = self.last_ns.checked_add(elapsed_ns).ok_or(Malformed)?;
+        Ok(self.last_ns)
+    }
+
+    #[inline(always)]
+    fn difference(&mut self, input: &mut &[u8], place: usize) -> Result<u64, Malformed> {
+        let value = self.history.get_mut(place).ok_or(Malformed)?;
+        *value = value.wrapping_add_signed(varint::unzigzag(varint::read(input)?));
+        Ok(*value)
+    }
+}
+
+fn read_shape<'a>(schema: &'a Schema, input: &mut &[u8]) -> Result<Shape<'a>, Malformed> {
+    u16::try_from(varint::read(input)?).ok().and_then(|function| schema.shape(function)).ok_or(Malformed)
+}

@@ -1,0 +1,56 @@
+//! The compact encoding of API calls.
+//!
+//! A call is an entry, committed before the runtime is called, and an exit. Times are differences from the record
+//! before, values are differences from the same function's last call, and ids count up unless a context says otherwise.
+
+mod decoder;
+mod encoder;
+
+pub use decoder::{Call, Decoder, Step};
+pub use encoder::{
+    Encoder, MAX_REPEAT_NS, MAX_REPEATS, MAX_TEXT_BYTES, REPEAT_BYTES, WINDOW_BYTES, Window, repeat, text,
+};
+
+use crate::schema::MAX_PARAMETERS;
+
+mod tag {
+    /// Ends the call whose entry it follows.
+    pub const EXIT: u8 = 0;
+    /// Ends the call that it names.
+    pub const LATE_EXIT: u8 = 1;
+    pub const CONTEXT: u8 = 2;
+    /// Follows an exit: the same call was made again, with the same result.
+    pub const REPEAT: u8 = 3;
+    /// The text of a string parameter of the next entry. It has a length, as have the unused tags after it.
+    pub const TEXT: u8 = 4;
+    /// An entry's tag is this plus the function's number.
+    pub const FIRST_FUNCTION: u8 = 8;
+    /// An entry whose function's number follows.
+    pub const ANY_FUNCTION: u8 = 255;
+}
+
+/// What the entries that follow have in common.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Context {
+    pub tid: u32,
+    /// The next entry's correlation id.
+    pub next_id: u64,
+    pub parent_id: u64,
+    pub external_id: u64,
+}
+
+/// The values that a call returned through its output pointers, by parameter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outputs {
+    /// Bit `i` says that parameter `i` has a value.
+    pub present: u16,
+    pub values: [u64; MAX_PARAMETERS],
+}
+
+impl Outputs {
+    #[inline(always)]
+    pub fn set(&mut self, parameter: usize, value: u64) {
+        self.present |= 1 << parameter;
+        self.values[parameter] = value;
+    }
+}

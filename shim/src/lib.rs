@@ -1,1 +1,14 @@
-//! The library that hsatrace preloads into a program.
+//! `libtrace.so`: the library that hsatrace preloads into a program. `docs/design.md` says how the parts fit.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("hsatrace supports Linux on x86-64, as ROCm does");
+
+mod attach;
+mod driver;
+mod gpu;
+mod guest;
+mod hsa;
+mod marker;
+mod record;
+mod session;
+mod tools;

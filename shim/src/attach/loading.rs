@@ -1,0 +1,83 @@
+//! What happens when the library loads, in every process of the tree: so it opens nothing and starts nothing.
+
+use std::ffi::{OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+use crate::guest::{self, environment, objects};
+use crate::session::{self, config};
+use crate::{driver, record};
+
+const TOOLS_VARIABLE: &str = "HSA_TOOLS_LIB";
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, object: *mut c_void) -> c_int;
+}
+
+#[cfg(not(test))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        guest::shielded(prepare);
+    }
+    construct
+};
+
+/// Makes sure that the runtime will show us its table. Returns false if another copy of the library does the work.
+///
+/// This runs again at each `hsa_init`, which an earlier constructor may call, and before which the program may have
+/// replaced the list of tools.
+pub fn prepare() -> bool {
+    static IS_FIRST_COPY: OnceLock<bool> = OnceLock::new();
+    let is_first_copy = *IS_FIRST_COPY.get_or_init(|| {
+        std::panic::set_hook(Box::new(|panic| {
+            guest::warn(&format!("internal error; records may be missing: {panic}"))
+        }));
+        record::thread_end_key();
+        // Registered this early, and for no object, the handler runs after all others and after every destructor.
+        // SAFETY: the handler ignores its argument, and the library is never unloaded.
+        unsafe { __cxa_atexit(at_exit, null_mut(), null_mut()) };
+        !objects::another_copy_comes_first()
+    });
+    if is_first_copy {
+        let listed = environment::get(TOOLS_VARIABLE).unwrap_or_default();
+        if let Some(longer) = with_tool(listed.as_bytes(), config::get().library.as_os_str().as_bytes()) {
+            environment::set(TOOLS_VARIABLE, OsStr::from_bytes(&longer));
+        }
+    }
+    is_first_copy
+}
+
+extern "C" fn at_exit(_: *mut c_void) {
+    guest::shielded(driver::flush);
+    guest::shielded(session::finish);
+}
+
+/// The runtime's space-separated list with `path` added last, where we see the program's calls but not other tools'.
+fn with_tool(list: &[u8], path: &[u8]) -> Option<Vec<u8>> {
+    let escape = |&byte: &u8| b" \"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+    let entry: Vec<u8> = path.iter().flat_map(escape).collect();
+    let list = list.trim_ascii();
+    let is_listed =
+        [b" ", list, b" "].concat().windows(entry.len() + 2).any(|part| part == [b" ", &entry[..], b" "].concat());
+    // After a closing quote the runtime would read a space as an empty name, which loads the program as a tool.
+    let separator: &[u8] = if list.is_empty() || list.ends_with(b"\"") { b"" } else { b" " };
+    (!is_listed && !list.ends_with(&[b"\"", &entry[..]].concat())).then(|| [list, separator, &entry].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_tool;
+
+    #[test]
+    fn adds_the_library_once_and_keeps_the_users_tools() {
+        for (list, expected) in
+            [("", r"/a\ b/t.so"), ("x.so ", r"x.so /a\ b/t.so"), (r#""x y.so""#, r#""x y.so"/a\ b/t.so"#)]
+        {
+            assert_eq!(with_tool(list.as_bytes(), b"/a b/t.so").unwrap(), expected.as_bytes());
+            assert_eq!(with_tool(expected.as_bytes(), b"/a b/t.so"), None);
+        }
+    }
+}

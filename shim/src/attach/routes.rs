@@ -1,0 +1,55 @@
+//! The exported symbols through which the runtime hands over its table.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use super::Route;
+use super::tables::Root;
+use crate::guest::{self, objects};
+
+/// From ROCr 5.3 on, this makes a loaded library a tool even if `HSA_TOOLS_LIB` does not name it.
+#[unsafe(no_mangle)]
+static HSA_AMD_TOOL_PRIORITY: u32 = 1000;
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn OnLoad(
+    root: *mut Root,
+    _version: u64,
+    _failed_tools: u64,
+    _their_names: *const *const c_char,
+) -> bool {
+    // SAFETY: the runtime passes its own table.
+    unsafe { super::attach(root, Route::ToolList) };
+    true
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn OnUnload() {
+    super::detach();
+}
+
+/// AMD's builds offer the table to rocprofiler-register first. If a tool takes it there, `OnLoad` is never called.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn rocprofiler_register_library_api_table(
+    library: *const c_char,
+    import: *const c_void,
+    version: u32,
+    tables: *mut *mut Root,
+    count: u64,
+    id: *mut c_void,
+) -> c_int {
+    type Register =
+        unsafe extern "C-unwind" fn(*const c_char, *const c_void, u32, *mut *mut Root, u64, *mut c_void) -> c_int;
+    const SUCCESS: c_int = 0;
+    const NO_TOOLS: c_int = 1;
+
+    let find = || objects::real_symbol(c"rocprofiler_register_library_api_table", import.cast());
+    let Some(real) = guest::shielded(find).flatten() else { return NO_TOOLS };
+    // SAFETY: the real function has this type, and is given the caller's arguments: a C string and `count` tables.
+    unsafe {
+        let status = std::mem::transmute::<*mut (), Register>(real)(library, import, version, tables, count, id);
+        if status == SUCCESS && count > 0 && !library.is_null() && CStr::from_ptr(library) == c"hsa" {
+            super::attach(*tables, Route::Register);
+        }
+        status
+    }
+}

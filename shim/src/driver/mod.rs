@@ -1,0 +1,7 @@
+//! The drain thread.
+
+pub fn start() {}
+
+pub fn stop() {}
+
+pub fn flush() {}

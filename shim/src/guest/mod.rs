@@ -1,0 +1,67 @@
+//! What it takes to live in someone else's process without being noticed.
+
+pub mod descriptors;
+pub mod environment;
+pub mod fork;
+pub mod local;
+pub mod objects;
+pub mod pool;
+pub mod signals;
+pub mod threads;
+
+use std::ffi::c_int;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
+}
+
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
+
+/// Runs work of our own on a thread of the program's: `errno` is kept, cancellation waits, and a panic gives `None`.
+///
+/// The program's code must not run inside, since its exceptions could not pass.
+pub fn shielded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let mut cancel_state = 0;
+    // SAFETY: glibc gives each thread a valid `errno`, and `cancel_state` is a valid place for the old state.
+    let errno = unsafe {
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
+        *libc::__errno_location()
+    };
+    let result = catch_unwind(AssertUnwindSafe(work)).ok();
+    // SAFETY: as above.
+    unsafe {
+        pthread_setcancelstate(cancel_state, &mut cancel_state);
+        *libc::__errno_location() = errno;
+    }
+    result
+}
+
+/// Runs `work` with the HSA calls that it makes, directly or not, hidden from the trace and from tools.
+pub fn quietly<R>(work: impl FnOnce() -> R) -> R {
+    let was_quiet = local::current().quiet.replace(true);
+    let result = work();
+    local::current().quiet.set(was_quiet);
+    result
+}
+
+/// Writes one line to standard error, for what cannot be said in the trace.
+pub fn warn(message: &str) {
+    if !local::current().private_descriptors.get() {
+        let line = format!("hsatrace: {message}\n");
+        shielded(|| signals::without_write_signals(|| std::io::stderr().write_all(line.as_bytes())));
+    }
+}
+
+pub fn tid() -> u32 {
+    // SAFETY: `gettid` takes no argument and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+pub fn clock_ns(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place to write.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -1,0 +1,114 @@
+//! What happens around one call: recording it, and showing it to tools.
+
+use hsatrace_format::schema::{Kind, Shape};
+
+use super::modes::{self, ACTIVE, FOLD, RECORD, WATCH};
+use super::values::{outputs, texts};
+use crate::guest::local;
+use crate::record::{self, Identity, calls, store};
+use crate::{session, tools};
+
+/// Calls the runtime with the words of a function's arguments.
+pub type Forward = unsafe fn(&[u64]) -> u64;
+
+/// A call that is about to be made.
+pub struct Call<'a> {
+    pub shape: &'static Shape<'static>,
+    /// Raw registers: see [`Kind::widen`]. A structure passed by value is given by its address.
+    pub arguments: &'a [u64],
+    pub identity: Identity,
+    mode: u8,
+    forward: Forward,
+}
+
+pub struct Outcome {
+    /// The raw register.
+    pub result: u64,
+    /// The start and the end, if the trace took them.
+    pub times_ns: Option<(u64, u64)>,
+}
+
+/// The hot path: inlined into each wrapper, where the shape is a constant.
+///
+/// # Safety
+/// `arguments` are the program's arguments to the function that `shape` describes and `forward` calls.
+#[inline(always)]
+pub unsafe fn traced<const N: usize>(shape: &'static Shape, arguments: [u64; N], forward: Forward) -> u64 {
+    let frame = record::frame();
+    let has_text = shape.parameters.iter().any(|kind| matches!(kind, Kind::Text));
+    if modes::of(shape.function) == ACTIVE | RECORD
+        && !has_text
+        && let Some(id) = calls::try_fast_entry(*shape, &arguments, frame)
+    {
+        // SAFETY: by the caller's word; the outputs are read after the call, as its caller would.
+        unsafe {
+            let result = forward(&arguments);
+            calls::fast_exit(id, shape, result, || outputs(shape, &arguments, result));
+            return result;
+        }
+    }
+    // SAFETY: by the caller's word. The copy lets the fast path keep its arguments in registers.
+    unsafe { general(shape, &{ arguments }, forward, frame) }
+}
+
+/// # Safety
+/// As for [`traced`].
+#[inline(never)]
+pub unsafe fn general(shape: &'static Shape, arguments: &[u64], forward: Forward, frame: usize) -> u64 {
+    let mut mode = if local::current().quiet.get() { ACTIVE } else { modes::of(shape.function) };
+    if mode & ACTIVE == 0 {
+        session::start();
+        mode = modes::of(shape.function);
+    }
+    if mode & (RECORD | WATCH) != 0 {
+        if let Some(identity) = calls::open(frame) {
+            let call = Call { shape, arguments, identity, mode, forward };
+            return if mode & WATCH != 0 { tools::around_call(call) } else { call.make().result };
+        }
+        if let Some(store) = store::current().filter(|_| mode & RECORD != 0) {
+            store.count_lost_call();
+        }
+    }
+    // SAFETY: by the caller's word.
+    unsafe { forward(arguments) }
+}
+
+impl Call<'_> {
+    /// Calls the runtime, and records that if the trace wants it. This must be done exactly once.
+    #[inline]
+    pub fn make(&self) -> Outcome {
+        if self.mode & RECORD == 0 {
+            return self.make_unrecorded();
+        }
+        if self.mode & FOLD != 0 {
+            let (start_ns, result) = (record::now_ns(), self.forward());
+            let end_ns = calls::poll(self.identity, self.shape, start_ns, self.arguments, result);
+            return Outcome { result, times_ns: end_ns.map(|end_ns| (start_ns, end_ns)) };
+        }
+        // SAFETY: a `Call` is made only in `general`, from the program's arguments.
+        let (texts, count) = unsafe { texts(self.shape, self.arguments) };
+        let Some(start_ns) = calls::entry(self.identity, self.shape, self.arguments, &texts[..count]) else {
+            return self.make_unrecorded();
+        };
+        let result = self.forward();
+        // SAFETY: as above, and the call has just returned `result`.
+        let outputs = unsafe { outputs(self.shape, self.arguments, result) };
+        Outcome {
+            result,
+            times_ns: calls::exit(self.identity, self.shape, result, &outputs).map(|end_ns| (start_ns, end_ns)),
+        }
+    }
+
+    #[inline(always)]
+    fn make_unrecorded(&self) -> Outcome {
+        let result = self.forward();
+        calls::close(self.identity);
+        Outcome { result, times_ns: None }
+    }
+
+    #[inline(always)]
+    fn forward(&self) -> u64 {
+        // SAFETY: a `Call` is made only in `general`, from the program's arguments.
+        unsafe { (self.forward)(self.arguments) }
+    }
+}

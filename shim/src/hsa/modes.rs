@@ -1,0 +1,59 @@
+//! One byte for each function, which tells its wrapper what to do.
+
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+use super::function::{COUNT, NAMES};
+use crate::guest::fork::Wiped;
+use crate::session;
+
+/// Without this bit the session has yet to start, as in a forked child. With it alone, the call is passed straight on.
+pub const ACTIVE: u8 = 1;
+pub const RECORD: u8 = 1 << 1;
+/// With [`RECORD`]: identical consecutive calls share a record.
+pub const FOLD: u8 = 1 << 2;
+/// A tool wants to see the call.
+pub const WATCH: u8 = 1 << 3;
+
+static MODES: Wiped<[AtomicU8; COUNT]> = Wiped([const { AtomicU8::new(0) }; COUNT]);
+/// Survives a fork, as tools do.
+static WATCHED: [AtomicBool; COUNT] = [const { AtomicBool::new(false) }; COUNT];
+
+#[inline(always)]
+pub fn of(function: u16) -> u8 {
+    MODES.0[usize::from(function)].load(Relaxed)
+}
+
+/// Must come before any mode is set.
+pub fn prepare() {
+    // SAFETY: the modes are atomics, and zero is the mode before a session starts.
+    let _ = unsafe { MODES.arm() };
+}
+
+pub fn activate() {
+    for (mode, watched) in MODES.0.iter().zip(&WATCHED) {
+        mode.fetch_or(ACTIVE | if watched.load(Relaxed) { WATCH } else { 0 }, Relaxed);
+    }
+}
+
+pub fn set_recording(on: bool) {
+    let settings = session::settings();
+    for (mode, name) in MODES.0.iter().zip(NAMES) {
+        if on && settings.records_function(name) {
+            let is_poll = name.starts_with("hsa_signal_load_") || name.starts_with("hsa_queue_load_");
+            mode.fetch_or(RECORD | if settings.fold_polls && is_poll { FOLD } else { 0 }, Relaxed);
+        } else {
+            mode.fetch_and(!(RECORD | FOLD), Relaxed);
+        }
+    }
+}
+
+/// Sends a function's calls through [`crate::tools::around_call`], or stops doing so.
+pub fn set_watched(function: u16, watched: bool) {
+    let mode = &MODES.0[usize::from(function)];
+    WATCHED[usize::from(function)].store(watched, Relaxed);
+    if watched {
+        mode.fetch_or(WATCH, Relaxed);
+    } else {
+        mode.fetch_and(!WATCH, Relaxed);
+    }
+}

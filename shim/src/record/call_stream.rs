@@ -1,0 +1,207 @@
+//! Appends a lane's calls to its slot.
+
+use hsatrace_format::calls::{
+    self, Context, Encoder, MAX_REPEAT_NS, MAX_REPEATS, MAX_TEXT_BYTES, Outputs, WINDOW_BYTES, Window,
+};
+use hsatrace_format::chunk::{flag, kind};
+use hsatrace_format::schema::Shape;
+use hsatrace_format::slots::PAYLOAD_BYTES;
+
+use super::slot::Slot;
+use super::store;
+use crate::hsa::function::HISTORY;
+
+/// A context, an entry, its exit and a repeat. An entry reserves all that, so its exit always fits.
+const CALL_BYTES: usize = 4 * WINDOW_BYTES;
+
+#[repr(C)]
+pub struct CallStream {
+    /// While the slot's use is below this, the thread's next outermost call needs nothing but its entry.
+    fast_limit: usize,
+    /// What a decoder believes after the last record. A `next_id` of 0 means that it must be told again.
+    context: Context,
+    slot: Slot,
+    first_id_in_chunk: u64,
+    poll: Poll,
+    encoder: Encoder<HISTORY>,
+}
+
+/// The last poll, for as long as nothing has been written after it.
+#[derive(Clone, Copy)]
+struct Poll {
+    function: u16,
+    next_id: u64,
+    repeats: u32,
+    first_end_ns: u64,
+}
+
+impl CallStream {
+    #[inline(always)]
+    pub fn leave_fast_path(&mut self) {
+        self.fast_limit = 0;
+    }
+
+    #[inline(always)]
+    pub fn is_on_fast_path(&self, external_id: u64) -> bool {
+        self.slot.used() < self.fast_limit && self.context.external_id == external_id
+    }
+
+    /// Allows the fast path if the decoder expects exactly the thread's next outermost call.
+    pub fn resume_fast_path(&mut self, tid: u32, ids: std::ops::Range<u64>) {
+        if self.slot.is_open()
+            && (self.context.tid, self.context.next_id, self.context.parent_id) == (tid, ids.start, 0)
+        {
+            // A call takes at least a byte, so the limit also keeps the ids inside their block.
+            self.fast_limit = (self.slot.used() + (ids.end - ids.start) as usize).min(PAYLOAD_BYTES - CALL_BYTES);
+        }
+    }
+
+    /// # Safety
+    /// The stream is on the fast path, or room was just made for a call.
+    #[inline(always)]
+    pub unsafe fn entry(&mut self, shape: Shape, start_ns: u64, arguments: &[u64]) {
+        // SAFETY: either way there are `CALL_BYTES` of room, less a context.
+        unsafe { self.append(|encoder, window| encoder.entry(window, shape, start_ns, arguments)) };
+        self.context.next_id += 1;
+        self.slot.chunk.records += 1;
+    }
+
+    /// Whether the entry of this call is the last record.
+    #[inline(always)]
+    pub fn ends_with_entry_of(&self, id: u64) -> bool {
+        self.context.next_id == id + 1
+    }
+
+    /// # Safety
+    /// [`Self::ends_with_entry_of`] is true of the call.
+    #[inline(always)]
+    pub unsafe fn exit(&mut self, shape: Shape, end_ns: u64, result: u64, outputs: &Outputs) {
+        // SAFETY: the entry reserved this room.
+        unsafe { self.append(|encoder, window| encoder.exit(window, shape, end_ns, result, outputs)) };
+    }
+
+    /// Records an entry in any context. Returns false, having counted the call as lost, if there is no slot for it.
+    pub fn any_entry(
+        &mut self,
+        context: Context,
+        shape: Shape,
+        start_ns: u64,
+        arguments: &[u64],
+        texts: &[(usize, &[u8])],
+    ) -> bool {
+        let text_room = texts.len() * (MAX_TEXT_BYTES + WINDOW_BYTES);
+        if !self.make_room(CALL_BYTES + text_room, start_ns) {
+            if let Some(store) = store::current() {
+                store.count_lost_call();
+            }
+            return false;
+        }
+        self.first_id_in_chunk = self.first_id_in_chunk.min(context.next_id);
+        self.leave_fast_path();
+        // SAFETY: there is room for a context, the texts and the call.
+        unsafe {
+            if self.context != context {
+                self.append(|encoder, window| encoder.context(window, context));
+                self.context = context;
+            }
+            for &(parameter, text) in texts {
+                let bytes = calls::text(self.slot.room(MAX_TEXT_BYTES + WINDOW_BYTES), parameter, text);
+                self.slot.commit(bytes);
+            }
+            self.entry(shape, start_ns, arguments);
+        }
+        true
+    }
+
+    /// Records the exit of any call. `elsewhere` says that its entry may be in another lane.
+    pub fn any_exit(&mut self, id: u64, elsewhere: bool, shape: Shape, end_ns: u64, result: u64, outputs: &Outputs) {
+        if self.ends_with_entry_of(id) {
+            // SAFETY: just checked.
+            return unsafe { self.exit(shape, end_ns, result, outputs) };
+        }
+        // With no slot, this is a forked child returning from a call that its parent recorded.
+        if (elsewhere || self.slot.is_open()) && self.make_room(WINDOW_BYTES, end_ns) {
+            // SAFETY: there is room for a window.
+            unsafe { self.append(|encoder, window| encoder.late_exit(window, id, shape, end_ns, result, outputs)) };
+            let foreign = elsewhere || id < self.first_id_in_chunk;
+            self.slot.chunk.flags |= flag::LATE_EXITS | if foreign { flag::FOREIGN_EXITS } else { 0 };
+            self.forget_context();
+        }
+    }
+
+    /// Records a finished call that cannot block, as one more repeat of the last record if it is the same.
+    pub fn poll(&mut self, context: Context, shape: Shape, start_ns: u64, end_ns: u64, arguments: &[u64], result: u64) {
+        let extra_ns = end_ns - self.poll.first_end_ns;
+        let follows =
+            self.context == context && (self.poll.function, self.poll.next_id) == (shape.function, context.next_id);
+        if follows
+            && self.poll.repeats < MAX_REPEATS
+            && extra_ns <= MAX_REPEAT_NS
+            && self.encoder.repeats_last(shape, arguments, result)
+        {
+            self.repeat_poll(extra_ns);
+        } else if self.any_entry(context, shape, start_ns.clamp(self.encoder.last_ns, end_ns), arguments, &[]) {
+            // SAFETY: the entry is the last record.
+            unsafe { self.exit(shape, end_ns, result, &Outputs::default()) };
+            self.poll =
+                Poll { function: shape.function, next_id: self.context.next_id, repeats: 0, first_end_ns: end_ns };
+        }
+    }
+
+    fn repeat_poll(&mut self, extra_ns: u64) {
+        self.poll.repeats += 1;
+        let record = calls::repeat(self.poll.repeats, extra_ns);
+        if self.poll.repeats == 1 {
+            // SAFETY: the poll's entry reserved this room.
+            unsafe {
+                self.slot.room(record.len()).copy_from_slice(&record);
+                self.slot.commit(record.len());
+            }
+        } else {
+            let [_tag, word @ ..] = record;
+            self.slot.amend(word);
+        }
+        self.encoder.last_ns = self.poll.first_end_ns + extra_ns;
+        self.context.next_id += 1;
+        self.poll.next_id += 1;
+        self.slot.chunk.records += 1;
+    }
+
+    /// Starts a new chunk if the next call would. Done before a call is stamped, so that it is not charged the write.
+    pub fn flush_if_full(&mut self, now_ns: impl FnOnce() -> u64) {
+        if !self.slot.has_room(CALL_BYTES) {
+            self.make_room(CALL_BYTES, now_ns());
+        }
+    }
+
+    fn make_room(&mut self, bytes: usize, now_ns: u64) -> bool {
+        if self.slot.has_room(bytes) {
+            return true;
+        }
+        self.forget_context();
+        self.slot.chunk.last_ns = self.encoder.last_ns;
+        let started = store::current().is_some_and(|store| self.slot.start_chunk(store, kind::CALLS));
+        if started {
+            self.encoder.reset();
+            (self.slot.chunk.first_ns, self.first_id_in_chunk) = (now_ns, u64::MAX);
+        }
+        started
+    }
+
+    fn forget_context(&mut self) {
+        self.context.next_id = 0;
+        self.leave_fast_path();
+    }
+
+    /// # Safety
+    /// The slot has room for a window.
+    #[inline(always)]
+    unsafe fn append(&mut self, write: impl FnOnce(&mut Encoder<HISTORY>, &mut Window) -> usize) {
+        // SAFETY: by the caller's word the window is inside the slot, and no record is longer than a window.
+        unsafe {
+            let window = &mut *self.slot.room(WINDOW_BYTES).as_mut_ptr().cast::<Window>();
+            let bytes = write(&mut self.encoder, window);
+            self.slot.commit(bytes);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What a thread needs to record calls without touching anything shared: a clock, a block of ids and a slot.
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
+
+use super::call_stream::CallStream;
+use super::clock::Clock;
+use crate::guest;
+use crate::guest::local::{self, Local};
+use crate::guest::pool::{Pool, Zeroed};
+
+static LANES: Pool<Lane> = Pool::new();
+static THREAD_END: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+/// A forked child carries on from its parent's value, so a call that spans the fork is confused with none of its own.
+static NEXT_ID_BLOCK: AtomicU64 = AtomicU64::new(1);
+
+const ID_BLOCK: u64 = 1 << 16;
+/// A call nested deeper is given the deepest of these as its parent.
+const MAX_DEPTH: usize = 128;
+
+#[repr(C)]
+pub struct Lane {
+    pub clock: Clock,
+    pub next_id: u64,
+    pub ids_end: u64,
+    /// 0 until a thread adopts the lane, and again after a fork.
+    pub tid: u32,
+    pub depth: u32,
+    /// Serves one step of a signal handler that interrupted the thread's own lane.
+    pub borrowed: bool,
+    pub stream: CallStream,
+    pub open_calls: [OpenCall; MAX_DEPTH],
+}
+
+// SAFETY: every field is an integer, a flag or an optional pointer, and zeros are the state of a new lane.
+unsafe impl Zeroed for Lane {}
+
+#[derive(Clone, Copy)]
+pub struct OpenCall {
+    pub id: u64,
+    /// Where its wrapper's frame is, to notice when `longjmp` or an exception has removed it.
+    pub frame: usize,
+}
+
+/// A call's place among the others.
+#[derive(Clone, Copy, Default)]
+pub struct Identity {
+    pub tid: u32,
+    pub id: u64,
+    pub parent_id: u64,
+    pub depth: u32,
+}
+
+impl Lane {
+    #[inline]
+    pub fn take_id(&mut self) -> u64 {
+        if self.next_id == self.ids_end {
+            self.next_id = NEXT_ID_BLOCK.fetch_add(ID_BLOCK, Ordering::Relaxed);
+            self.ids_end = self.next_id + ID_BLOCK;
+        }
+        self.stream.leave_fast_path();
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    /// The innermost call that is still on the stack above `frame`, or 0.
+    #[inline]
+    pub fn enclosing_call(&mut self, frame: usize) -> u64 {
+        while let Some(call) = self.open_calls[..(self.depth as usize).min(MAX_DEPTH)].last() {
+            if call.frame > frame {
+                return call.id;
+            }
+            self.depth -= 1;
+        }
+        0
+    }
+
+    /// Gives a call its id and makes it the innermost, until `depth` is set back to the identity's.
+    #[inline]
+    pub fn open_call(&mut self, frame: usize) -> Identity {
+        let parent_id = self.enclosing_call(frame);
+        let identity = Identity { tid: self.tid, id: self.take_id(), parent_id, depth: self.depth };
+        if let Some(place) = self.open_calls.get_mut(self.depth as usize) {
+            *place = OpenCall { id: identity.id, frame };
+            self.depth += 1;
+        }
+        identity
+    }
+}
+
+/// Lends the thread's lane if it is at hand. After a fork it may be all zeros.
+#[inline(always)]
+pub fn with_idle_lane<R>(local: &Local, work: impl FnOnce(&mut Lane) -> Option<R>) -> Option<R> {
+    let mut lane = NonNull::new(local.idle_lane.replace(null_mut()).cast::<Lane>())?;
+    compiler_fence(Ordering::SeqCst);
+    // SAFETY: the lane is this thread's, and while it is out of `idle_lane` a signal handler cannot reach it.
+    let result = work(unsafe { lane.as_mut() });
+    compiler_fence(Ordering::SeqCst);
+    local.idle_lane.set(lane.as_ptr().cast());
+    result
+}
+
+/// Lends the thread's lane, or a spare one if a signal handler has interrupted its use. None if memory has run out.
+#[inline(always)]
+pub fn with_lane<R>(work: impl FnOnce(&mut Lane) -> R) -> Option<R> {
+    let local = local::current();
+    let idle = NonNull::new(local.idle_lane.replace(null_mut()).cast::<Lane>());
+    compiler_fence(Ordering::SeqCst);
+    // SAFETY: as in `with_idle_lane`; a lane from `claim` is the caller's alone as well.
+    unsafe {
+        let mut lane = match idle {
+            Some(lane) if lane.as_ref().tid != 0 => lane,
+            _ => claim(local, idle.is_none() && !local.own_lane.get().is_null())?,
+        };
+        let result = work(lane.as_mut());
+        compiler_fence(Ordering::SeqCst);
+        if lane.as_ref().borrowed {
+            LANES.release(lane);
+        } else {
+            local.idle_lane.set(lane.as_ptr().cast());
+        }
+        Some(result)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn claim(local: &Local, borrowed: bool) -> Option<NonNull<Lane>> {
+    let mut claimed = LANES.claim()?;
+    // SAFETY: a claimed lane is the caller's alone.
+    let lane = unsafe { claimed.as_mut() };
+    (lane.tid, lane.depth, lane.borrowed) = (guest::tid(), 0, borrowed);
+    lane.stream.leave_fast_path();
+    if !borrowed {
+        local.own_lane.set(claimed.as_ptr().cast());
+        clean_up_at_thread_end();
+    }
+    Some(claimed)
+}
+
+/// Called when the library loads: glibc keeps the first keys' values in place, so setting ours never allocates.
+pub fn thread_end_key() -> Option<libc::pthread_key_t> {
+    *THREAD_END.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: `key` is a valid place to write, and the library is never unloaded.
+        (unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0).then_some(key)
+    })
+}
+
+pub fn clean_up_at_thread_end() {
+    if let Some(key) = thread_end_key() {
+        // SAFETY: the key is ours, and its value is never read.
+        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    }
+}
+
+/// Nothing is flushed: the lane's next thread appends to the same slot.
+extern "C" fn thread_ends(_: *mut c_void) {
+    let local = local::current();
+    // A lane that was left in the middle of a record is not idle, and is never used again.
+    let idle = NonNull::new(local.idle_lane.replace(null_mut()).cast::<Lane>());
+    compiler_fence(Ordering::SeqCst);
+    local.own_lane.set(null_mut());
+    if let Some(lane) = idle {
+        // SAFETY: the thread claimed this lane and has just given up its last pointer to it.
+        unsafe { LANES.release(lane) };
+    }
+    super::external::free_stack(local);
+}

@@ -1,0 +1,48 @@
+//! A copy, in the trace directory, of slots that are mapped from somewhere else.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use hsatrace_format::slots::{self, SEGMENT_BYTES};
+
+use super::slots_file::{SlotsFile, segment_offset};
+use crate::guest::descriptors::KeptFile;
+
+pub struct Mirror {
+    file: KeptFile,
+    /// A checksum of the header page and of each segment as last copied, so that an idle process writes nothing.
+    copied: Vec<u64>,
+}
+
+impl Mirror {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        Ok(Self { file: KeptFile::create(path, libc::O_WRONLY)?, copied: Vec::new() })
+    }
+
+    pub fn update(&mut self, slots: &SlotsFile) -> io::Result<()> {
+        let page = slots.header_page();
+        let mut copy = super::scratch_segment();
+        for (index, segment) in slots.segments() {
+            let (_, bytes) = (0..100).find_map(|_| segment.snapshot(&mut copy)).ok_or(io::ErrorKind::ResourceBusy)?;
+            copy[bytes..].fill(0);
+            let is_new = index + 1 >= self.copied.len();
+            self.write_if_changed(
+                index + 1,
+                segment_offset(index),
+                &copy[..if is_new { SEGMENT_BYTES } else { bytes }],
+            )?;
+        }
+        self.write_if_changed(0, 0, &page)
+    }
+
+    fn write_if_changed(&mut self, part: usize, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let checksum = slots::seal(1, bytes);
+        if self.copied.get(part) != Some(&checksum) {
+            self.file.with(|file| file.write_all_at(bytes, offset))?;
+            self.copied.resize(self.copied.len().max(part + 1), 0);
+            self.copied[part] = checksum;
+        }
+        Ok(())
+    }
+}

@@ -24,10 +24,7 @@ impl Version {
     /// The first with VM fault, throttling and reset events.
     pub const SMI_EVENTS: Self = Self { major: 1, minor: 3 };
     /// The first with migration, page fault, eviction and unmap events.
-    pub const PAGING_EVENTS: Self = Self {
-        major: 1,
-        minor: 10,
-    };
+    pub const PAGING_EVENTS: Self = Self { major: 1, minor: 10 };
 }
 
 impl fmt::Display for Version {
@@ -82,9 +79,7 @@ pub struct Device<Fd = OwnedFd>(pub Fd);
 
 impl Device {
     pub fn open() -> Result<Self, Error> {
-        open(DEVICE_PATH, OFlag::O_RDWR | OFlag::O_CLOEXEC, Mode::empty())
-            .map(Self)
-            .map_err(Error::Open)
+        open(DEVICE_PATH, OFlag::O_RDWR | OFlag::O_CLOEXEC, Mode::empty()).map(Self).map_err(Error::Open)
     }
 }
 
@@ -97,13 +92,9 @@ impl<Fd: AsFd> Device<Fd> {
     }
 
     pub fn clock_counters(&self, gpu_id: u32) -> Result<ClockCounters, Error> {
-        let mut args = ioctl::ClockArgs {
-            gpu_id,
-            ..Default::default()
-        };
+        let mut args = ioctl::ClockArgs { gpu_id, ..Default::default() };
         // SAFETY: the argument has the layout that this ioctl fills in.
-        unsafe { ioctl::get_clock_counters(self.raw(), &mut args) }
-            .map_err(refused("GET_CLOCK_COUNTERS"))?;
+        unsafe { ioctl::get_clock_counters(self.raw(), &mut args) }.map_err(refused("GET_CLOCK_COUNTERS"))?;
         Ok(args.counters)
     }
 
@@ -111,8 +102,7 @@ impl<Fd: AsFd> Device<Fd> {
     pub fn xnack_enabled(&self) -> Result<bool, Error> {
         let mut mode = -1;
         // SAFETY: the argument is the one integer that this ioctl takes; a negative one only asks.
-        unsafe { ioctl::set_xnack_mode(self.raw(), &mut mode) }
-            .map_err(refused("SET_XNACK_MODE"))?;
+        unsafe { ioctl::set_xnack_mode(self.raw(), &mut mode) }.map_err(refused("SET_XNACK_MODE"))?;
         Ok(mode > 0)
     }
 

@@ -36,9 +36,7 @@ impl Error {
             }
             Self::TooOld(_) => "upgrade to Linux 6.1 or later, or to a current amdgpu-dkms",
             Self::Topology(_) => "mount /sys, and check that the amdgpu module is loaded",
-            Self::NoGpu => {
-                "ask the scheduler or the container for a GPU (--gpus, --device /dev/dri)"
-            }
+            Self::NoGpu => "ask the scheduler or the container for a GPU (--gpus, --device /dev/dri)",
             Self::Open(_) | Self::Ioctl { .. } | Self::Stream { .. } => {
                 "look in dmesg for a GPU that is resetting, suspended or failed to start"
             }
@@ -65,11 +63,7 @@ impl fmt::Display for Error {
             Self::Topology(error) => write!(f, "cannot read the KFD topology in sysfs ({error})"),
             Self::NoGpu => write!(f, "the driver lists no GPU that this process may use"),
             Self::Stream { gpu_id, errno } => {
-                write!(
-                    f,
-                    "the driver gave no SMI event stream for GPU {gpu_id} ({})",
-                    errno.desc()
-                )
+                write!(f, "the driver gave no SMI event stream for GPU {gpu_id} ({})", errno.desc())
             }
         }
     }

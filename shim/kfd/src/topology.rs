@@ -33,33 +33,20 @@ impl Node {
 
     /// The instruction set, such as `gfx90a`.
     pub fn target(&self) -> Option<String> {
-        let version = self
-            .property("gfx_target_version")
-            .filter(|&version| version != 0)?;
-        Some(format!(
-            "gfx{}{:x}{:x}",
-            version / 10_000,
-            version / 100 % 100,
-            version % 100
-        ))
+        let version = self.property("gfx_target_version").filter(|&version| version != 0)?;
+        Some(format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100))
     }
 
     /// The device file through which the runtime reaches the GPU's memory.
     pub fn render_node(&self) -> Option<PathBuf> {
-        let minor = self
-            .property("drm_render_minor")
-            .filter(|&minor| minor != 0)?;
+        let minor = self.property("drm_render_minor").filter(|&minor| minor != 0)?;
         Some(format!("/dev/dri/renderD{minor}").into())
     }
 
     /// Opens the render node, as the runtime must to use the GPU.
     pub fn check_render_node(&self) -> io::Result<()> {
         let path = self.render_node().ok_or(io::ErrorKind::NotFound)?;
-        fs::File::options()
-            .read(true)
-            .write(true)
-            .open(path)
-            .map(drop)
+        fs::File::options().read(true).write(true).open(path).map(drop)
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -115,14 +102,9 @@ impl Topology {
 
     /// Gives each GPU its agent, out of pairs of an agent's [`AGENT_INFO_GPU_ID`] and the agent.
     /// A GPU that is hidden from the runtime has none, yet still reports evictions.
-    pub fn with_agents<A>(
-        &self,
-        agents: impl IntoIterator<Item = (u32, A)>,
-    ) -> Vec<(&Node, Option<A>)> {
+    pub fn with_agents<A>(&self, agents: impl IntoIterator<Item = (u32, A)>) -> Vec<(&Node, Option<A>)> {
         let mut agents: BTreeMap<u32, A> = agents.into_iter().collect();
-        self.gpus()
-            .map(|node| (node, agents.remove(&node.gpu_id)))
-            .collect()
+        self.gpus().map(|node| (node, agents.remove(&node.gpu_id))).collect()
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -133,9 +115,7 @@ impl Topology {
 /// The entries of `directory` whose names are numbers, in ascending order.
 pub(crate) fn numbered_entries(directory: &Path) -> io::Result<Vec<u32>> {
     let entries = fs::read_dir(directory)?;
-    let mut numbers: Vec<u32> = entries
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect();
+    let mut numbers: Vec<u32> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
     numbers.sort_unstable();
     Ok(numbers)
 }
@@ -157,29 +137,18 @@ mod tests {
         let nodes = tempfile::tempdir().unwrap();
         write_node(nodes.path(), 0, 0, "cpu_cores_count 64\n");
         write_node(nodes.path(), 10, 7840, "gfx_target_version 90402\n");
-        write_node(
-            nodes.path(),
-            2,
-            46017,
-            "gfx_target_version 90010\nunique_id 18446744073709551615\nodd\n",
-        );
+        write_node(nodes.path(), 2, 46017, "gfx_target_version 90010\nunique_id 18446744073709551615\nodd\n");
         fs::create_dir(nodes.path().join("3")).unwrap();
 
         let topology = Topology::read_from(nodes.path()).unwrap();
         let targets: Vec<_> = topology.gpus().map(|gpu| gpu.target().unwrap()).collect();
         assert_eq!(targets, ["gfx90a", "gfx942"]);
         assert_eq!(topology.denied, [3]);
-        assert_eq!(
-            topology.gpu(46017).unwrap().property("unique_id"),
-            Some(u64::MAX)
-        );
+        assert_eq!(topology.gpu(46017).unwrap().property("unique_id"), Some(u64::MAX));
         assert!(!topology.is_simulated());
 
         let agents = topology.with_agents([(0, "cpu"), (7840, "visible")]);
-        let agents: Vec<_> = agents
-            .iter()
-            .map(|(gpu, agent)| (gpu.gpu_id, *agent))
-            .collect();
+        let agents: Vec<_> = agents.iter().map(|(gpu, agent)| (gpu.gpu_id, *agent)).collect();
         assert_eq!(agents, [(46017, None), (7840, Some("visible"))]);
     }
 }

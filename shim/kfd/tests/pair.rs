@@ -6,20 +6,13 @@ use proptest::test_runner::RngSeed;
 
 fn pair(lines: &[&str]) -> Vec<Interval> {
     let mut pairer = Pairer::default();
-    let mut intervals: Vec<_> = lines
-        .iter()
-        .filter_map(|line| pairer.push(&parse(line.as_bytes())))
-        .collect();
+    let mut intervals: Vec<_> = lines.iter().filter_map(|line| pairer.push(&parse(line.as_bytes()))).collect();
     intervals.extend(pairer.finish());
     intervals
 }
 
 fn times(lines: &[&str]) -> Vec<(u64, Option<u64>)> {
-    pair(lines)
-        .iter()
-        .map(Interval::span)
-        .map(|span| (span.start_ns, span.end_ns))
-        .collect()
+    pair(lines).iter().map(Interval::span).map(|span| (span.start_ns, span.end_ns)).collect()
 }
 
 fn only_eviction(lines: &[&str]) -> QueueEviction {
@@ -31,20 +24,13 @@ fn only_eviction(lines: &[&str]) -> QueueEviction {
 
 #[test]
 fn a_failed_migration_keeps_its_error() {
-    let [Interval::Migration(migration)] = pair(&[
-        "5 10 -1 @10(2) 0->2a 2a:ffffffff 1",
-        "6 30 -1 @10(2) 0->2a 1 -12",
-    ])[..] else {
+    let [Interval::Migration(migration)] =
+        pair(&["5 10 -1 @10(2) 0->2a 2a:ffffffff 1", "6 30 -1 @10(2) 0->2a 1 -12"])[..]
+    else {
         panic!("not one migration");
     };
-    assert_eq!(
-        (migration.span.start_ns, migration.span.end_ns),
-        (10, Some(30))
-    );
-    assert_eq!(
-        (migration.error, migration.prefetch_gpu),
-        (Some(-12), Some(42))
-    );
+    assert_eq!((migration.span.start_ns, migration.span.end_ns), (10, Some(30)));
+    assert_eq!((migration.error, migration.prefetch_gpu), (Some(-12), Some(42)));
 }
 
 #[test]
@@ -52,19 +38,12 @@ fn a_fault_has_its_access_and_its_resolution() {
     let [Interval::PageFault(fault)] = pair(&["7 10 -1 @10(2a) W", "8 20 -1 @10(2a) M"])[..] else {
         panic!("not one fault");
     };
-    assert_eq!(
-        (fault.access, fault.resolution),
-        (Some(Access::Write), Some(Resolution::Migrated))
-    );
+    assert_eq!((fault.access, fault.resolution), (Some(Access::Write), Some(Resolution::Migrated)));
 }
 
 #[test]
 fn a_lost_end_does_not_inflate_the_next_interval() {
-    let lines = [
-        "7 10 -1 @10(2a) R",
-        "7 500 -1 @10(2a) R",
-        "8 510 -1 @10(2a) U",
-    ];
+    let lines = ["7 10 -1 @10(2a) R", "7 500 -1 @10(2a) R", "8 510 -1 @10(2a) U"];
     assert_eq!(times(&lines), [(10, None), (500, Some(510))]);
 }
 
@@ -78,10 +57,7 @@ fn processes_and_gpus_are_kept_apart() {
         "8 21 -1 @10(2b) U",
         "8 22 -2 @10(2a) U",
     ];
-    assert_eq!(
-        times(&lines),
-        [(10, Some(20)), (12, Some(21)), (11, Some(22))]
-    );
+    assert_eq!(times(&lines), [(10, Some(20)), (12, Some(21)), (11, Some(22))]);
 }
 
 #[test]
@@ -89,27 +65,15 @@ fn an_end_without_a_start_is_kept() {
     let intervals = pair(&["8 20 -1 @10(2a) U", "6 20 -1 @10(2) 0->2a 1", "a 20 -1 2a"]);
     assert_eq!(intervals.len(), 3);
     for span in intervals.iter().map(Interval::span) {
-        assert_eq!(
-            (span.start_ns, span.end_ns, span.start_missing),
-            (20, Some(20), true)
-        );
+        assert_eq!((span.start_ns, span.end_ns, span.start_missing), (20, Some(20), true));
     }
 }
 
 #[test]
 fn evictions_nest_and_a_failed_restore_closes_nothing() {
-    let eviction = only_eviction(&[
-        "9 10 -1 2a 1",
-        "9 20 -1 2a 2",
-        "a 30 -1 2a R",
-        "a 40 -1 2a 0",
-        "a 50 -1 2a R",
-        "a 60 -1 2a",
-    ]);
-    assert_eq!(
-        (eviction.span.start_ns, eviction.span.end_ns),
-        (10, Some(60))
-    );
+    let eviction =
+        only_eviction(&["9 10 -1 2a 1", "9 20 -1 2a 2", "a 30 -1 2a R", "a 40 -1 2a 0", "a 50 -1 2a R", "a 60 -1 2a"]);
+    assert_eq!((eviction.span.start_ns, eviction.span.end_ns), (10, Some(60)));
     assert_eq!(eviction.trigger, Some(EvictionTrigger::USERPTR));
     assert_eq!((eviction.retries, eviction.nested), (2, 1));
 }
@@ -117,28 +81,13 @@ fn evictions_nest_and_a_failed_restore_closes_nothing() {
 #[test]
 fn a_failed_restore_shows_an_eviction_whose_start_was_missed() {
     let eviction = only_eviction(&["a 30 -1 2a R", "a 60 -1 2a 0"]);
-    assert_eq!(
-        (eviction.span.start_ns, eviction.span.end_ns),
-        (30, Some(60))
-    );
-    assert_eq!(
-        (
-            eviction.span.start_missing,
-            eviction.trigger,
-            eviction.retries
-        ),
-        (true, None, 1)
-    );
+    assert_eq!((eviction.span.start_ns, eviction.span.end_ns), (30, Some(60)));
+    assert_eq!((eviction.span.start_missing, eviction.trigger, eviction.retries), (true, None, 1));
 }
 
 #[test]
 fn a_lost_restore_does_not_swallow_later_evictions() {
-    let lines = [
-        "9 10 -1 2a 0",
-        "e 15 -1 3",
-        "9 500 -1 2a 0",
-        "a 510 -1 2a 0",
-    ];
+    let lines = ["9 10 -1 2a 0", "e 15 -1 3", "9 500 -1 2a 0", "a 510 -1 2a 0"];
     assert_eq!(times(&lines), [(10, None), (500, Some(510))]);
 }
 

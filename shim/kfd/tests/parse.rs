@@ -9,12 +9,7 @@ use serde_json::{Value as Json, json};
 fn table() -> Vec<(String, Json)> {
     let rows = include_str!("kfd-events.jsonl").lines();
     rows.map(|row| serde_json::from_str::<Json>(row).unwrap())
-        .map(|row| {
-            (
-                row["line"].as_str().unwrap().to_owned(),
-                row["expect"].clone(),
-            )
-        })
+        .map(|row| (row["line"].as_str().unwrap().to_owned(), row["expect"].clone()))
         .collect()
 }
 
@@ -85,19 +80,13 @@ fn damaged_and_unknown_lines_stay_whole() {
 #[test]
 fn a_later_drivers_trigger_keeps_its_number() {
     let event = to_json(parse(b"9 100 -1 2a 17"));
-    assert_eq!(
-        (&event["trigger"], &event["trigger_id"]),
-        (&json!("UNKNOWN"), &json!(17))
-    );
+    assert_eq!((&event["trigger"], &event["trigger_id"]), (&json!("UNKNOWN"), &json!(17)));
 }
 
 #[test]
 fn a_name_may_hold_newlines_and_any_byte() {
     let events = decode([&b"1 10:a\nb\n\nc 11 \xff\nx"[..], b"y\nd 11 job\nf new\n"]);
-    let texts: Vec<_> = events
-        .iter()
-        .map(|e| e.get("task").unwrap_or(&e["line"]))
-        .collect();
+    let texts: Vec<_> = events.iter().map(|e| e.get("task").unwrap_or(&e["line"])).collect();
     assert_eq!(texts, ["a\nb\n", "\u{fffd}\nxy", "job", "f new"]);
 }
 
@@ -121,9 +110,7 @@ fn an_endless_line_is_given_out_in_pieces() {
     let mut decoder = Decoder::default();
     let mut given_out = 0;
     for _ in 0..100 {
-        decoder.feed(&[b'x'; 1000], |event| {
-            given_out += to_json(event)["line"].as_str().unwrap().len()
-        });
+        decoder.feed(&[b'x'; 1000], |event| given_out += to_json(event)["line"].as_str().unwrap().len());
     }
     assert!(given_out > 90_000);
 }

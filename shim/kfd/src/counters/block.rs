@@ -6,10 +6,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Uuid(pub u128);
 
-#[allow(
-    clippy::unusual_byte_groupings,
-    reason = "grouped as UUIDs are written"
-)]
+#[allow(clippy::unusual_byte_groupings, reason = "grouped as UUIDs are written")]
 const BLOCK_NAMES: [(u128, &str); 25] = [
     (0x9ba429c6_af2d_4b38_b349_157271beac6a, "CB"),
     (0x2b0ad2b5_1c43_4f46_a7bc_e119411ea6c9, "CPF"),
@@ -41,16 +38,7 @@ const BLOCK_NAMES: [(u128, &str); 25] = [
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let hex = format!("{:032x}", self.0);
-        f.write_str(
-            &[
-                &hex[..8],
-                &hex[8..12],
-                &hex[12..16],
-                &hex[16..20],
-                &hex[20..],
-            ]
-            .join("-"),
-        )
+        f.write_str(&[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
     }
 }
 
@@ -106,16 +94,12 @@ impl Block {
 
     /// Whether it is read through the thunk. The others are only for packets on a user queue.
     pub fn is_privileged(&self) -> bool {
-        self.counters
-            .first()
-            .is_some_and(|counter| counter.kind & 2 == 0)
+        self.counters.first().is_some_and(|counter| counter.kind & 2 == 0)
     }
 
     /// Whether the hardware writes its values to memory, rather than being asked for them.
     pub fn is_streaming(&self) -> bool {
-        self.counters
-            .first()
-            .is_some_and(|counter| counter.kind & 1 == 1)
+        self.counters.first().is_some_and(|counter| counter.kind & 1 == 1)
     }
 
     /// Copies the blocks out of an `HsaCounterProperties`.
@@ -130,20 +114,10 @@ impl Block {
             // SAFETY: a block is followed by as many counters as it says, then by the next block.
             let (raw, counters) = unsafe {
                 let raw = &*next;
-                (
-                    raw,
-                    std::slice::from_raw_parts(
-                        next.add(1).cast::<RawCounter>(),
-                        raw.counters as usize,
-                    ),
-                )
+                (raw, std::slice::from_raw_parts(next.add(1).cast::<RawCounter>(), raw.counters as usize))
             };
             next = counters.as_ptr_range().end.cast();
-            blocks.push(Self {
-                uuid: raw.uuid(),
-                concurrent_slots: raw.concurrent_slots,
-                counters: counters.to_vec(),
-            });
+            blocks.push(Self { uuid: raw.uuid(), concurrent_slots: raw.concurrent_slots, counters: counters.to_vec() });
         }
         blocks
     }

@@ -32,27 +32,13 @@ pub(super) struct BlockTrace {
 }
 
 impl BlockTrace {
-    pub fn register(
-        thunk: Thunk,
-        topology: &Topology,
-        gpu_id: u32,
-        names: &[&str],
-    ) -> Result<Self, CounterError> {
+    pub fn register(thunk: Thunk, topology: &Topology, gpu_id: u32, names: &[&str]) -> Result<Self, CounterError> {
         if names.len() > MOST_COUNTERS {
-            return Err(CounterError::Invalid(format!(
-                "a trace takes at most {MOST_COUNTERS} counters"
-            )));
+            return Err(CounterError::Invalid(format!("a trace takes at most {MOST_COUNTERS} counters")));
         }
-        let gpu = thunk
-            .gpus(topology)?
-            .into_iter()
-            .find(|gpu| gpu.gpu_id == gpu_id);
-        let gpu = gpu.ok_or(CounterError::UnknownGpu(gpu_id))?;
+        let gpu = thunk.gpu(topology, gpu_id)?;
         let blocks = thunk.blocks(gpu)?;
-        let mut counters = names
-            .iter()
-            .map(|name| find(&blocks, name))
-            .collect::<Result<Vec<_>, _>>()?;
+        let mut counters = names.iter().map(|name| find(&blocks, name)).collect::<Result<Vec<_>, _>>()?;
         let mut places: Vec<usize> = (0..counters.len()).collect();
         places.sort_by_key(|&place| counters[place].block_index);
 
@@ -66,13 +52,7 @@ impl BlockTrace {
                 &mut root => *mut TraceRoot
             ))
         }?;
-        Ok(Self {
-            thunk,
-            node: gpu.node,
-            id: root.id,
-            places,
-            buffer: vec![Page([0; MOST_COUNTERS])],
-        })
+        Ok(Self { thunk, node: gpu.node, id: root.id, places, buffer: vec![Page([0; MOST_COUNTERS])] })
     }
 }
 
@@ -85,9 +65,7 @@ impl Source for BlockTrace {
     fn start(&mut self) -> Result<(), CounterError> {
         let (buffer, bytes) = (self.buffer.as_mut_ptr(), size_of::<Page>() as u64);
         // SAFETY: the trace is registered, and the buffer stays put until it is unregistered.
-        unsafe {
-            call!(self.thunk, hsaKmtPmcStartTrace(self.id => u64, buffer => *mut Page, bytes => u64))
-        }
+        unsafe { call!(self.thunk, hsaKmtPmcStartTrace(self.id => u64, buffer => *mut Page, bytes => u64)) }
     }
 
     fn stop(&mut self) -> Result<(), CounterError> {
@@ -114,9 +92,7 @@ impl Source for BlockTrace {
 impl Drop for BlockTrace {
     fn drop(&mut self) {
         // SAFETY: the trace is registered on this node, and its id is not used again.
-        let _ = unsafe {
-            call!(self.thunk, hsaKmtPmcUnregisterTrace(self.node => u32, self.id => u64))
-        };
+        let _ = unsafe { call!(self.thunk, hsaKmtPmcUnregisterTrace(self.node => u32, self.id => u64)) };
     }
 }
 
@@ -126,9 +102,7 @@ fn find(blocks: &[Block], name: &str) -> Result<RawCounter, CounterError> {
     let unknown = || CounterError::Invalid(format!("this GPU has no counter {name:?}"));
     let (block_name, id) = name.split_once(':').ok_or_else(unknown)?;
     let id: u64 = id.trim().parse().map_err(|_| unknown())?;
-    let block = blocks
-        .iter()
-        .find(|block| block.name().eq_ignore_ascii_case(block_name.trim()));
+    let block = blocks.iter().find(|block| block.name().eq_ignore_ascii_case(block_name.trim()));
     let block = block.ok_or_else(unknown)?;
     if !block.is_privileged() {
         return Err(CounterError::Unavailable(format!(
@@ -136,10 +110,5 @@ fn find(blocks: &[Block], name: &str) -> Result<RawCounter, CounterError> {
             block.name()
         )));
     }
-    block
-        .counters
-        .iter()
-        .copied()
-        .find(|counter| { counter.id } == id)
-        .ok_or_else(unknown)
+    block.counters.iter().copied().find(|counter| { counter.id } == id).ok_or_else(unknown)
 }

@@ -30,11 +30,7 @@ impl fmt::Display for CounterError {
                 write!(f, "cannot {step} a counter trace that is {state}")
             }
             Self::Thunk { function, status } => {
-                write!(
-                    f,
-                    "{function} failed with status {status} ({})",
-                    meaning(*status)
-                )
+                write!(f, "{function} failed with status {status} ({})", meaning(*status))
             }
         }
     }

@@ -20,15 +20,8 @@ pub enum ProcessCounter {
 }
 
 impl ProcessCounter {
-    pub const ALL: [Self; 7] = [
-        Self::Faults,
-        Self::PageIn,
-        Self::PageOut,
-        Self::EvictedMs,
-        Self::Vram,
-        Self::Sdma,
-        Self::CuOccupancy,
-    ];
+    pub const ALL: [Self; 7] =
+        [Self::Faults, Self::PageIn, Self::PageOut, Self::EvictedMs, Self::Vram, Self::Sdma, Self::CuOccupancy];
 
     /// The name of its file in sysfs.
     pub fn name(self) -> &'static str {
@@ -44,9 +37,7 @@ impl ProcessCounter {
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|counter| counter.name().eq_ignore_ascii_case(name.trim()))
+        Self::ALL.into_iter().find(|counter| counter.name().eq_ignore_ascii_case(name.trim()))
     }
 
     pub fn description(self) -> &'static str {
@@ -84,7 +75,7 @@ pub struct ProcessCounters {
 
 impl ProcessCounters {
     /// Those of the process that the host knows as `host_pid`, if it uses the driver.
-    pub fn of(host_pid: u32) -> Option<Self> {
+    fn of(host_pid: u32) -> Option<Self> {
         let directory = processes().join(host_pid.to_string());
         directory.is_dir().then_some(Self { directory })
     }
@@ -92,9 +83,9 @@ impl ProcessCounters {
     /// Those of this process, which must have opened `/dev/kfd`.
     ///
     /// Sysfs names a process by its pid on the host, which a container hides. There the
-    /// counters are found only if no other process uses the driver.
+    /// counters are found only if no other process uses the driver, or once an event has given the pid.
     pub fn own() -> Result<Self, CounterError> {
-        if let Some(own) = Self::of(identity::outermost_pid()) {
+        if let Some(own) = identity::possible_host_pids().find_map(Self::of) {
             return Ok(own);
         }
         let listed = numbered_entries(&processes()).unwrap_or_default();
@@ -107,21 +98,15 @@ impl ProcessCounters {
             _ => None,
         };
         found.ok_or_else(|| {
-            CounterError::Unavailable(format!(
-                "the driver keeps no counters for this process in {SYSFS_ROOT}/proc"
-            ))
+            CounterError::Unavailable(format!("the driver keeps no counters for this process in {SYSFS_ROOT}/proc"))
         })
     }
 
     /// A driver or GPU that lacks a counter has no file for it.
     pub fn read(&self, counter: ProcessCounter, gpu_id: u32) -> io::Result<u64> {
         let mut digits = [0; 32];
-        let length =
-            fs::File::open(self.directory.join(counter.file(gpu_id)))?.read(&mut digits)?;
-        String::from_utf8_lossy(&digits[..length])
-            .trim()
-            .parse()
-            .map_err(io::Error::other)
+        let length = fs::File::open(self.directory.join(counter.file(gpu_id)))?.read(&mut digits)?;
+        String::from_utf8_lossy(&digits[..length]).trim().parse().map_err(io::Error::other)
     }
 }
 

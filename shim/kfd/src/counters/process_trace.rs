@@ -14,18 +14,8 @@ pub(super) struct ProcessTrace {
 }
 
 impl ProcessTrace {
-    pub fn register(
-        process: ProcessCounters,
-        gpu_id: u32,
-        counters: &[ProcessCounter],
-    ) -> Result<Self, CounterError> {
-        let trace = Self {
-            process,
-            gpu_id,
-            counters: counters.to_vec(),
-            settled: Vec::new(),
-            baseline: None,
-        };
+    pub fn register(process: ProcessCounters, gpu_id: u32, counters: &[ProcessCounter]) -> Result<Self, CounterError> {
+        let trace = Self { process, gpu_id, counters: counters.to_vec(), settled: Vec::new(), baseline: None };
         trace.read().map(|_| trace)
     }
 
@@ -33,9 +23,7 @@ impl ProcessTrace {
         let read = |&counter: &ProcessCounter| {
             self.process.read(counter, self.gpu_id).map_err(|error| {
                 let (name, gpu_id) = (counter.name(), self.gpu_id);
-                CounterError::Unavailable(format!(
-                    "the driver gives no {name} for GPU {gpu_id}: {error}"
-                ))
+                CounterError::Unavailable(format!("the driver gives no {name} for GPU {gpu_id}: {error}"))
             })
         };
         self.counters.iter().map(read).collect()
@@ -95,18 +83,12 @@ mod tests {
         }
 
         fn set(&self, faults: u64, vram: u64) {
-            fs::write(
-                self.0.path().join("counters_7/faults"),
-                format!("{faults}\n"),
-            )
-            .unwrap();
+            fs::write(self.0.path().join("counters_7/faults"), format!("{faults}\n")).unwrap();
             fs::write(self.0.path().join("vram_7"), format!("{vram}\n")).unwrap();
         }
 
         fn register(&self, counters: &[ProcessCounter]) -> Result<CounterTrace, CounterError> {
-            let process = ProcessCounters {
-                directory: self.0.path().into(),
-            };
+            let process = ProcessCounters { directory: self.0.path().into() };
             ProcessTrace::register(process, 7, counters).map(CounterTrace::over)
         }
     }
@@ -114,9 +96,7 @@ mod tests {
     #[test]
     fn only_what_happens_while_running_is_counted() {
         let sysfs = Sysfs::new();
-        let mut trace = sysfs
-            .register(&[ProcessCounter::Vram, ProcessCounter::Faults])
-            .unwrap();
+        let mut trace = sysfs.register(&[ProcessCounter::Vram, ProcessCounter::Faults]).unwrap();
         trace.acquire().unwrap();
         trace.start().unwrap();
         sysfs.set(103, 8192);

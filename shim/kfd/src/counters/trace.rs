@@ -35,52 +35,31 @@ impl CounterTrace {
     /// id in it, such as `IOMMUV2:3`.
     pub fn register(gpu_id: u32, names: &[&str]) -> Result<Self, CounterError> {
         if names.is_empty() {
-            return Err(CounterError::Invalid(
-                "a counter trace needs at least one counter".into(),
-            ));
+            return Err(CounterError::Invalid("a counter trace needs at least one counter".into()));
         }
         let unavailable = |error: Error| CounterError::Unavailable(error.to_string());
         let topology = Topology::read().map_err(unavailable)?;
-        topology
-            .gpu(gpu_id)
-            .ok_or(CounterError::UnknownGpu(gpu_id))?;
+        topology.gpu(gpu_id).ok_or(CounterError::UnknownGpu(gpu_id))?;
         if names.iter().all(|name| name.contains(':')) {
-            return BlockTrace::register(Thunk::already_loaded()?, &topology, gpu_id, names)
-                .map(Self::over);
+            return BlockTrace::register(Thunk::already_loaded()?, &topology, gpu_id, names).map(Self::over);
         }
-        let counters = names
-            .iter()
-            .map(|name| process_counter(name))
-            .collect::<Result<Vec<_>, _>>()?;
+        let counters = names.iter().map(|name| process_counter(name)).collect::<Result<Vec<_>, _>>()?;
         // The driver keeps counters for a process from its first open on.
         Device::open().map_err(unavailable)?;
         ProcessTrace::register(ProcessCounters::own()?, gpu_id, &counters).map(Self::over)
     }
 
     pub(super) fn over(source: impl Source + 'static) -> Self {
-        Self {
-            source: Box::new(source),
-            state: State::Registered,
-        }
+        Self { source: Box::new(source), state: State::Registered }
     }
 
     pub fn acquire(&mut self) -> Result<(), CounterError> {
-        self.step(
-            "acquire",
-            &[State::Registered],
-            Source::acquire,
-            State::Acquired,
-        )
+        self.step("acquire", &[State::Registered], Source::acquire, State::Acquired)
     }
 
     /// Starts counting, or goes on from where [`Self::stop`] left off.
     pub fn start(&mut self) -> Result<(), CounterError> {
-        self.step(
-            "start",
-            &[State::Acquired, State::Stopped],
-            Source::start,
-            State::Running,
-        )
+        self.step("start", &[State::Acquired, State::Stopped], Source::start, State::Running)
     }
 
     pub fn stop(&mut self) -> Result<(), CounterError> {
@@ -95,12 +74,7 @@ impl CounterTrace {
     }
 
     pub fn release(&mut self) -> Result<(), CounterError> {
-        self.step(
-            "release",
-            &[State::Acquired, State::Stopped],
-            Source::release,
-            State::Registered,
-        )
+        self.step("release", &[State::Acquired, State::Stopped], Source::release, State::Registered)
     }
 
     fn step(

@@ -32,10 +32,7 @@ impl Decoder {
     /// Ends the stream. A last line with no newline may have lost digits, so it is unparsed.
     pub fn finish(&mut self, mut emit: impl FnMut(Event<'_>)) {
         for line in self.unfinished.split_inclusive(|&byte| byte == b'\n') {
-            emit(
-                line.strip_suffix(b"\n")
-                    .map_or(Event::Unparsed { line }, parse),
-            );
+            emit(line.strip_suffix(b"\n").map_or(Event::Unparsed { line }, parse));
         }
         self.unfinished.clear();
     }
@@ -68,9 +65,9 @@ fn decode_lines<'a>(mut bytes: &'a [u8], emit: &mut impl FnMut(Event<'_>)) -> &'
 /// How many more bytes the event's task name could hold, if it has one.
 fn room_in_name(event: &Event) -> Option<usize> {
     match event {
-        Event::VmFault { task, .. }
-        | Event::ProcessStart { task, .. }
-        | Event::ProcessEnd { task, .. } => LONGEST_TASK_NAME.checked_sub(task.len()),
+        Event::VmFault { task, .. } | Event::ProcessStart { task, .. } | Event::ProcessEnd { task, .. } => {
+            LONGEST_TASK_NAME.checked_sub(task.len())
+        }
         _ => None,
     }
 }

@@ -35,84 +35,43 @@ impl<'a> Event<'a> {
 
     fn push_details(&self, fields: &mut Fields<'a>) {
         match *self {
-            Self::VmFault { tid, task }
-            | Self::ProcessStart { tid, task }
-            | Self::ProcessEnd { tid, task } => {
+            Self::VmFault { tid, task } | Self::ProcessStart { tid, task } | Self::ProcessEnd { tid, task } => {
                 fields.extend([("tid", number(tid)), ("task", text(task))]);
             }
             Self::ThermalThrottle { bitmask, count } => {
                 fields.extend([("bitmask", number(bitmask)), ("count", number(count))]);
             }
             Self::GpuPreReset { seq, cause } | Self::GpuPostReset { seq, cause } => {
-                fields.extend([
-                    ("seq", number(seq)),
-                    ("cause", cause.map_or(Value::Null, text)),
-                ]);
+                fields.extend([("seq", number(seq)), ("cause", cause.map_or(Value::Null, text))]);
             }
-            Self::MigrateStart {
-                transfer,
-                prefetch_gpu,
-                preferred_gpu,
-                trigger,
-                ..
-            } => {
+            Self::MigrateStart { transfer, prefetch_gpu, preferred_gpu, trigger, .. } => {
                 push_transfer(fields, transfer);
                 fields.push(("prefetch_gpu", optional(prefetch_gpu)));
                 fields.push(("preferred_gpu", optional(preferred_gpu)));
                 push_trigger(fields, trigger.name(), trigger.0);
             }
-            Self::MigrateEnd {
-                transfer,
-                trigger,
-                error,
-                ..
-            } => {
+            Self::MigrateEnd { transfer, trigger, error, .. } => {
                 push_transfer(fields, transfer);
                 push_trigger(fields, trigger.name(), trigger.0);
-                fields.push((
-                    "error",
-                    error.map_or(Value::Null, |e| Value::Signed(e.into())),
-                ));
+                fields.push(("error", error.map_or(Value::Null, |e| Value::Signed(e.into()))));
             }
-            Self::PageFaultStart {
-                addr,
-                gpu_id,
-                access,
-                ..
-            } => {
+            Self::PageFaultStart { addr, gpu_id, access, .. } => {
                 fields.extend([("addr", number(addr)), ("gpu_id", number(gpu_id))]);
                 fields.push(("access", word(access.name())));
             }
-            Self::PageFaultEnd {
-                addr,
-                gpu_id,
-                resolution,
-                ..
-            } => {
+            Self::PageFaultEnd { addr, gpu_id, resolution, .. } => {
                 fields.extend([("addr", number(addr)), ("gpu_id", number(gpu_id))]);
                 fields.push(("resolution", word(resolution.name())));
             }
-            Self::QueueEviction {
-                gpu_id, trigger, ..
-            } => {
+            Self::QueueEviction { gpu_id, trigger, .. } => {
                 fields.push(("gpu_id", number(gpu_id)));
                 push_trigger(fields, trigger.name(), trigger.0);
             }
-            Self::QueueRestore {
-                gpu_id,
-                rescheduled,
-                ..
-            } => {
+            Self::QueueRestore { gpu_id, rescheduled, .. } => {
                 fields.push(("gpu_id", number(gpu_id)));
                 fields.push(("rescheduled", Value::Bool(rescheduled)));
             }
-            Self::UnmapFromGpu {
-                start_addr,
-                size_bytes,
-                gpu_id,
-                trigger,
-                ..
-            } => {
+            Self::UnmapFromGpu { start_addr, size_bytes, gpu_id, trigger, .. } => {
                 push_range(fields, start_addr, size_bytes);
                 fields.push(("gpu_id", number(gpu_id)));
                 push_trigger(fields, trigger.name(), trigger.0);

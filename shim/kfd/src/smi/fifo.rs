@@ -37,11 +37,7 @@ impl FifoGauge {
     /// Whether lines may be missing after those of a read that returned `length` bytes.
     pub fn may_have_overflowed(&mut self, length: usize) -> bool {
         self.is_large |= length > SMALL_FIFO;
-        let size = if self.is_large {
-            LARGE_FIFO
-        } else {
-            SMALL_FIFO
-        };
+        let size = if self.is_large { LARGE_FIFO } else { SMALL_FIFO };
         length > size - LONGEST_LINE
     }
 }
@@ -53,8 +49,7 @@ mod tests {
     #[test]
     fn a_nearly_full_read_is_suspect_for_the_largest_fifo_seen() {
         let mut gauge = FifoGauge::default();
-        let verdicts = [928, 929, 1024, 1025, 1000, 8096, 8097]
-            .map(|length| gauge.may_have_overflowed(length));
+        let verdicts = [928, 929, 1024, 1025, 1000, 8096, 8097].map(|length| gauge.may_have_overflowed(length));
         assert_eq!(verdicts, [false, true, true, false, false, false, true]);
     }
 }

@@ -46,10 +46,6 @@ mod tests {
         assert_eq!(paging.bits(), 0x7f0);
         assert_eq!(paging.for_all_processes().bits(), 0x8000_0000_0000_07f0);
         assert!(paging.contains(EventId::UnmapFromGpu) && !paging.contains(EventId::VmFault));
-        assert!(
-            EventId::ALL
-                .iter()
-                .all(|&id| Mask::EVERY_EVENT.contains(id))
-        );
+        assert!(EventId::ALL.iter().all(|&id| Mask::EVERY_EVENT.contains(id)));
     }
 }

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Event, EvictionTrigger, Interval, Migration, PageFault, QueueEviction, Span, Transfer,
-};
+use super::{Event, EvictionTrigger, Interval, Migration, PageFault, QueueEviction, Span, Transfer};
 
 /// What a start and its end have in common, besides the pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,35 +41,12 @@ impl Pairer {
     /// Events that are neither a start nor an end are ignored.
     pub fn push(&mut self, event: &Event) -> Option<Interval> {
         match *event {
-            Event::MigrateStart {
-                ns,
-                pid,
-                transfer,
-                prefetch_gpu,
-                preferred_gpu,
-                trigger,
-            } => {
-                let migration = Migration {
-                    span: started(ns),
-                    pid,
-                    transfer,
-                    trigger,
-                    prefetch_gpu,
-                    preferred_gpu,
-                    error: None,
-                };
-                self.open(
-                    (pid, Subject::Migration(transfer)),
-                    Interval::Migration(migration),
-                )
+            Event::MigrateStart { ns, pid, transfer, prefetch_gpu, preferred_gpu, trigger } => {
+                let migration =
+                    Migration { span: started(ns), pid, transfer, trigger, prefetch_gpu, preferred_gpu, error: None };
+                self.open((pid, Subject::Migration(transfer)), Interval::Migration(migration))
             }
-            Event::MigrateEnd {
-                ns,
-                pid,
-                transfer,
-                trigger,
-                error,
-            } => {
+            Event::MigrateEnd { ns, pid, transfer, trigger, error } => {
                 let mut migration = match self.close((pid, Subject::Migration(transfer)), ns) {
                     Some(Interval::Migration(migration)) => migration,
                     _ => Migration {
@@ -88,63 +63,22 @@ impl Pairer {
                 migration.error = error;
                 Some(Interval::Migration(migration))
             }
-            Event::PageFaultStart {
-                ns,
-                pid,
-                addr,
-                gpu_id,
-                access,
-            } => {
-                let fault = PageFault {
-                    span: started(ns),
-                    pid,
-                    addr,
-                    gpu_id,
-                    access: Some(access),
-                    resolution: None,
-                };
-                self.open(
-                    (pid, Subject::PageFault { gpu_id, addr }),
-                    Interval::PageFault(fault),
-                )
+            Event::PageFaultStart { ns, pid, addr, gpu_id, access } => {
+                let fault = PageFault { span: started(ns), pid, addr, gpu_id, access: Some(access), resolution: None };
+                self.open((pid, Subject::PageFault { gpu_id, addr }), Interval::PageFault(fault))
             }
-            Event::PageFaultEnd {
-                ns,
-                pid,
-                addr,
-                gpu_id,
-                resolution,
-            } => {
+            Event::PageFaultEnd { ns, pid, addr, gpu_id, resolution } => {
                 let mut fault = match self.close((pid, Subject::PageFault { gpu_id, addr }), ns) {
                     Some(Interval::PageFault(fault)) => fault,
-                    _ => PageFault {
-                        span: start_missed(ns),
-                        pid,
-                        addr,
-                        gpu_id,
-                        access: None,
-                        resolution: None,
-                    },
+                    _ => PageFault { span: start_missed(ns), pid, addr, gpu_id, access: None, resolution: None },
                 };
                 fault.span.end_ns = Some(ns);
                 fault.resolution = Some(resolution);
                 Some(Interval::PageFault(fault))
             }
-            Event::QueueEviction {
-                ns,
-                pid,
-                gpu_id,
-                trigger,
-            } => self.evict(ns, pid, gpu_id, trigger),
-            Event::QueueRestore {
-                ns,
-                pid,
-                gpu_id,
-                rescheduled: true,
-            } => self.retry(ns, pid, gpu_id),
-            Event::QueueRestore {
-                ns, pid, gpu_id, ..
-            } => self.restore(ns, pid, gpu_id),
+            Event::QueueEviction { ns, pid, gpu_id, trigger } => self.evict(ns, pid, gpu_id, trigger),
+            Event::QueueRestore { ns, pid, gpu_id, rescheduled: true } => self.retry(ns, pid, gpu_id),
+            Event::QueueRestore { ns, pid, gpu_id, .. } => self.restore(ns, pid, gpu_id),
             Event::Dropped { .. } => {
                 self.note_possible_loss();
                 None
@@ -182,45 +116,28 @@ impl Pairer {
         self.pending.len()
     }
 
-    fn evict(
-        &mut self,
-        ns: u64,
-        pid: u32,
-        gpu_id: u32,
-        trigger: EvictionTrigger,
-    ) -> Option<Interval> {
+    fn evict(&mut self, ns: u64, pid: u32, gpu_id: u32, trigger: EvictionTrigger) -> Option<Interval> {
         let key = (pid, Subject::Queues { gpu_id });
         if let Some(pending) = self.pending.get_mut(&key)
             && let Interval::QueueEviction(outer) = &mut pending.interval
-            && (pending.losses == self.losses
-                || outer.trigger.is_some_and(|first| first != trigger))
+            && (pending.losses == self.losses || outer.trigger.is_some_and(|first| first != trigger))
         {
             pending.depth = pending.depth.saturating_add(1);
             outer.nested = outer.nested.saturating_add(1);
             return None;
         }
-        let eviction = QueueEviction {
-            trigger: Some(trigger),
-            ..eviction(started(ns), pid, gpu_id)
-        };
+        let eviction = QueueEviction { trigger: Some(trigger), ..eviction(started(ns), pid, gpu_id) };
         self.open(key, Interval::QueueEviction(eviction))
     }
 
     fn retry(&mut self, ns: u64, pid: u32, gpu_id: u32) -> Option<Interval> {
         let key = (pid, Subject::Queues { gpu_id });
-        if let Some(Pending {
-            interval: Interval::QueueEviction(eviction),
-            ..
-        }) = self.pending.get_mut(&key)
-        {
+        if let Some(Pending { interval: Interval::QueueEviction(eviction), .. }) = self.pending.get_mut(&key) {
             eviction.retries = eviction.retries.saturating_add(1);
             return None;
         }
         // A failed restore proves that the queues are stopped, though we did not see why.
-        let eviction = QueueEviction {
-            retries: 1,
-            ..eviction(start_missed(ns), pid, gpu_id)
-        };
+        let eviction = QueueEviction { retries: 1, ..eviction(start_missed(ns), pid, gpu_id) };
         self.open(key, Interval::QueueEviction(eviction))
     }
 
@@ -244,14 +161,7 @@ impl Pairer {
     fn open(&mut self, key: Key, interval: Interval) -> Option<Interval> {
         let displaced = self.remove(key);
         self.by_start.insert((interval.span().start_ns, key));
-        self.pending.insert(
-            key,
-            Pending {
-                interval,
-                depth: 1,
-                losses: self.losses,
-            },
-        );
+        self.pending.insert(key, Pending { interval, depth: 1, losses: self.losses });
         displaced
     }
 
@@ -271,27 +181,13 @@ impl Pairer {
 }
 
 fn started(ns: u64) -> Span {
-    Span {
-        start_ns: ns,
-        end_ns: None,
-        start_missing: false,
-    }
+    Span { start_ns: ns, end_ns: None, start_missing: false }
 }
 
 fn start_missed(ns: u64) -> Span {
-    Span {
-        start_missing: true,
-        ..started(ns)
-    }
+    Span { start_missing: true, ..started(ns) }
 }
 
 fn eviction(span: Span, pid: u32, gpu_id: u32) -> QueueEviction {
-    QueueEviction {
-        span,
-        pid,
-        gpu_id,
-        trigger: None,
-        retries: 0,
-        nested: 0,
-    }
+    QueueEviction { span, pid, gpu_id, trigger: None, retries: 0, nested: 0 }
 }

@@ -1,8 +1,6 @@
 //! One line to one [`Event`], in the spelling of any known driver, without allocating.
 
-use super::{
-    Access, Event, EventId, EvictionTrigger, MigrationTrigger, Resolution, Transfer, UnmapTrigger,
-};
+use super::{Access, Event, EventId, EvictionTrigger, MigrationTrigger, Resolution, Transfer, UnmapTrigger};
 
 const PAGE_SIZE: u64 = 4096;
 const UNDEFINED_LOCATION: u32 = u32::MAX;
@@ -31,27 +29,14 @@ impl<'a> Cursor<'a> {
         let id = EventId::from_number(self.hex()?)?;
         self.blank()?;
         let event = match id {
-            EventId::VmFault => Event::VmFault {
-                tid: self.hex()?,
-                task: self.expect(b':')?.rest(),
-            },
-            EventId::ThermalThrottle => Event::ThermalThrottle {
-                bitmask: self.hex()?,
-                count: self.expect(b':')?.hex()?,
-            },
-            EventId::GpuPreReset => Event::GpuPreReset {
-                seq: self.hex()?,
-                cause: self.text()?,
-            },
-            EventId::GpuPostReset => Event::GpuPostReset {
-                seq: self.hex()?,
-                cause: self.text()?,
-            },
+            EventId::VmFault => Event::VmFault { tid: self.hex()?, task: self.expect(b':')?.rest() },
+            EventId::ThermalThrottle => {
+                Event::ThermalThrottle { bitmask: self.hex()?, count: self.expect(b':')?.hex()? }
+            }
+            EventId::GpuPreReset => Event::GpuPreReset { seq: self.hex()?, cause: self.text()? },
+            EventId::GpuPostReset => Event::GpuPostReset { seq: self.hex()?, cause: self.text()? },
             EventId::ProcessStart => return self.process_start_or_drop(),
-            EventId::ProcessEnd => Event::ProcessEnd {
-                tid: self.hex()?,
-                task: self.text()?.unwrap_or_default(),
-            },
+            EventId::ProcessEnd => Event::ProcessEnd { tid: self.hex()?, task: self.text()?.unwrap_or_default() },
             _ => self.timed_event(id, id as u32)?,
         };
         self.at_end().then_some(event)
@@ -62,10 +47,7 @@ impl<'a> Cursor<'a> {
     fn process_start_or_drop(mut self) -> Option<Event<'a>> {
         let mut task = self;
         match task.hex() {
-            Some(tid @ ..=LARGEST_TID) => Some(Event::ProcessStart {
-                tid,
-                task: task.text()?.unwrap_or_default(),
-            }),
+            Some(tid @ ..=LARGEST_TID) => Some(Event::ProcessStart { tid, task: task.text()?.unwrap_or_default() }),
             _ => {
                 let event = self.timed_event(EventId::Dropped, EventId::ProcessStart as u32)?;
                 self.at_end().then_some(event)
@@ -90,11 +72,7 @@ impl<'a> Cursor<'a> {
                 pid,
                 transfer: self.transfer()?,
                 trigger: MigrationTrigger(self.decimal()?),
-                error: if self.at_end() {
-                    None
-                } else {
-                    Some(self.signed()?)
-                },
+                error: if self.at_end() { None } else { Some(self.signed()?) },
             },
             EventId::PageFaultStart => {
                 let (addr, gpu_id) = self.address_and()?;
@@ -103,13 +81,7 @@ impl<'a> Cursor<'a> {
                     b'W' => Access::Write,
                     _ => return None,
                 };
-                Event::PageFaultStart {
-                    ns,
-                    pid,
-                    addr,
-                    gpu_id,
-                    access,
-                }
+                Event::PageFaultStart { ns, pid, addr, gpu_id, access }
             }
             EventId::PageFaultEnd => {
                 let (addr, gpu_id) = self.address_and()?;
@@ -118,13 +90,7 @@ impl<'a> Cursor<'a> {
                     b'U' => Resolution::Updated,
                     _ => return None,
                 };
-                Event::PageFaultEnd {
-                    ns,
-                    pid,
-                    addr,
-                    gpu_id,
-                    resolution,
-                }
+                Event::PageFaultEnd { ns, pid, addr, gpu_id, resolution }
             }
             EventId::QueueEviction => Event::QueueEviction {
                 ns,
@@ -153,12 +119,7 @@ impl<'a> Cursor<'a> {
                     trigger: UnmapTrigger(self.decimal()?),
                 }
             }
-            EventId::Dropped => Event::Dropped {
-                id: number,
-                ns,
-                pid,
-                count: self.decimal()?,
-            },
+            EventId::Dropped => Event::Dropped { id: number, ns, pid, count: self.decimal()? },
             _ => return None,
         })
     }
@@ -190,8 +151,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn location(&mut self) -> Option<Option<u32>> {
-        self.hex()
-            .map(|gpu_id| (gpu_id != UNDEFINED_LOCATION).then_some(gpu_id))
+        self.hex().map(|gpu_id| (gpu_id != UNDEFINED_LOCATION).then_some(gpu_id))
     }
 
     /// The free text after one blank, or `Some(None)` if the line ends here.

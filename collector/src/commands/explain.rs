@@ -1,0 +1,10 @@
+//! `hsatrace explain`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("explain is not written yet")
+}

@@ -1,0 +1,13 @@
+//! One module for each subcommand, with its `Args` and its `run`.
+
+pub mod completions;
+pub mod counters;
+pub mod ctl;
+pub mod doctor;
+pub mod exec;
+pub mod explain;
+pub mod export;
+pub mod kfd;
+pub mod lib;
+pub mod report;
+pub mod run;

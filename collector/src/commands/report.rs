@@ -1,0 +1,10 @@
+//! `hsatrace report`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("report is not written yet")
+}

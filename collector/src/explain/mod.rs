@@ -1,0 +1,1 @@
+//! Rules that find why the GPU stalled.

@@ -1,0 +1,3 @@
+//! Writers of the formats that other tools read.
+
+pub mod jsonl;

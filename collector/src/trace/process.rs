@@ -1,0 +1,182 @@
+//! One traced process: who it was and what it defined.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use hsatrace_format::records::{self, property};
+use hsatrace_format::schema::Schema;
+use hsatrace_format::settings::Domains;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::text;
+
+#[derive(Debug, Default)]
+pub struct Process {
+    /// Its place in [`super::Trace::processes`]. Unlike the pid, it is unique.
+    pub index: usize,
+    /// `rank 3`, `pid 71` or `node7 pid 71`: as short as it can be while unique in the trace.
+    pub label: String,
+    /// Its files, without their extensions.
+    pub stem: PathBuf,
+    pub host: String,
+    pub boot_id: String,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub start_ticks: u64,
+    pub pid_namespace: u64,
+    pub command: Vec<String>,
+    pub rank: Option<u64>,
+    pub world_size: Option<u64>,
+    /// The wall clock at which its process tree's tracing began.
+    pub session_ns: u64,
+    /// What it was asked to record.
+    pub domains: Domains,
+    pub page_bytes: u32,
+    pub ring_bytes: u64,
+    pub tracer_version: String,
+    pub liveness: Liveness,
+    /// Whether recording was paused when the trace was opened.
+    pub paused: bool,
+    /// When its tracing began, on the trace's common clock.
+    pub start_ns: u64,
+    /// The wall clock at `start_ns`.
+    pub realtime_ns: u64,
+    /// The latest start of any of its records.
+    pub last_ns: u64,
+    /// Its place in [`super::Trace::clocks`]. Processes with the same clock share a machine, and so its GPUs.
+    pub clock: usize,
+    /// None if the description of the functions is lost, and with it the calls.
+    pub schema: Option<Arc<Schema>>,
+    pub properties: BTreeMap<String, String>,
+    pub notices: Vec<Notice>,
+    pub nodes: Vec<Node>,
+    pub agents: Vec<Agent>,
+    /// By id.
+    pub queues: BTreeMap<u64, records::Queue>,
+    /// By id. Processes share the symbols that they have in common.
+    pub symbols: FxHashMap<u64, Arc<KernelSymbol>>,
+    pub modules: Vec<Module>,
+    /// By id.
+    pub stacks: FxHashMap<u64, Stack>,
+    /// By tid.
+    pub thread_names: BTreeMap<u32, String>,
+}
+
+impl Process {
+    /// The file name of the program.
+    pub fn program(&self) -> &str {
+        self.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("")
+    }
+
+    /// The value of a name from [`property`].
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).map(String::as_str)
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.property(property::SIMULATED) == Some("true")
+    }
+
+    /// The product or architecture name of a GPU, if the process knew it.
+    pub fn gpu_name(&self, gpu_id: u32) -> Option<&str> {
+        let agents = self.agents.iter().filter(|agent| agent.gpu_id == gpu_id);
+        let nodes = self.nodes.iter().filter(|node| node.gpu_id == gpu_id).map(|node| &node.name);
+        let mut names = agents.flat_map(|agent| [&agent.product, &agent.name]).chain(nodes);
+        names.find(|name| !name.is_empty()).map(String::as_str)
+    }
+}
+
+/// How a process stood when the trace was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Liveness {
+    Running,
+    /// It ran its exit handlers.
+    Exited,
+    /// It called `exec`, and goes on as another process of the trace.
+    Replaced,
+    /// It is gone without having run its exit handlers: killed, crashed, or left by `_exit` or `exec`.
+    Killed,
+    /// It has not exited normally, and ran where we cannot see whether it still does.
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub topic: String,
+    pub message: String,
+}
+
+/// See [`records::Node`].
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub node: u32,
+    pub gpu_id: u32,
+    pub name: String,
+    pub properties: Arc<str>,
+    pub vram_bytes: u64,
+}
+
+/// See [`records::Agent`].
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub handle: u64,
+    pub gpu_id: u32,
+    pub node: u32,
+    pub name: String,
+    pub product: String,
+}
+
+/// See [`records::Module`].
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub start_ns: u64,
+    pub start_address: u64,
+    pub end_address: u64,
+    pub bias: u64,
+    pub path: PathBuf,
+    pub build_id: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stack {
+    pub start_ns: u64,
+    /// Return addresses, innermost first.
+    pub frames: Box<[u64]>,
+}
+
+#[derive(Debug, Default)]
+pub struct KernelSymbol {
+    /// Counts the trace's distinct symbols from 1. The symbol of a kernel whose definition is lost has 0.
+    pub index: usize,
+    /// As in the code object.
+    pub raw_name: Arc<str>,
+    pub sgprs: u32,
+    pub vgprs: u32,
+    pub accum_vgprs: u32,
+    pub kernarg_bytes: u32,
+    pub(super) name: OnceLock<String>,
+}
+
+impl KernelSymbol {
+    /// Demangled, and without the descriptor's `.kd`.
+    pub fn name(&self) -> &str {
+        self.name.get_or_init(|| text::demangle(self.raw_name.strip_suffix(".kd").unwrap_or(&self.raw_name)).into())
+    }
+}
+
+/// The clock of one boot of one machine, and how it was moved onto the trace's common clock.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Clock {
+    pub host: String,
+    pub boot_id: String,
+    /// What was added to its times.
+    pub offset_ns: i64,
+    /// How far off its times may be against the first clock's. None if no time service vouched for both wall clocks.
+    pub uncertainty_ns: Option<u64>,
+    /// The part of the uncertainty that was seen: how far the two wall clocks moved against their boot clocks.
+    pub drift_ns: u64,
+}

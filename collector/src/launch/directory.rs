@@ -1,0 +1,83 @@
+//! Names the trace directory, and finds out before the program starts whether it can be written.
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{env, io, process};
+
+use anyhow::{Context, Result, bail};
+use hsatrace_format::settings;
+use nix::fcntl::{Flock, FlockArg};
+
+/// The variables by which the ranks of one launch know each other, innermost launcher first.
+const JOB_VARIABLES: [&[&str]; 6] = [
+    &["TORCHELASTIC_RUN_ID", "MASTER_PORT"],
+    &["PMIX_NAMESPACE"],
+    &["OMPI_MCA_ess_base_jobid"],
+    &["PMI_JOBID"],
+    &["SLURM_JOB_ID", "SLURM_STEP_ID"],
+    &["MASTER_ADDR", "MASTER_PORT"],
+];
+
+/// The rank that a launcher gave us. Slurm gives a batch script one too, although it is no task of any step.
+pub fn rank() -> Option<u64> {
+    let in_batch_script = env::var_os("SLURM_JOB_ID").is_some() && env::var_os("SLURM_STEP_ID").is_none();
+    let variable = |name: &str| env::var(name).ok().filter(|_| !(in_batch_script && name == "SLURM_PROCID"));
+    settings::rank(variable).map(|(rank, _)| rank)
+}
+
+/// A new directory in the working directory, or the one that all ranks of this job arrive at.
+pub fn default_path(program: &Path) -> Result<PathBuf> {
+    let here = env::current_dir().context("cannot find the working directory; name a trace directory with -o")?;
+    let named = |name: &str| {
+        let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
+        here.join(format!("hsatrace-{plain}"))
+    };
+    if let Some(job) = rank().and_then(|_| job_id()) {
+        return Ok(named(&format!("job-{job}")));
+    }
+    let name = format!("{}-{}", program.file_name().unwrap_or_default().display(), process::id());
+    let mut path = named(&name);
+    let mut attempt = 1;
+    while path.symlink_metadata().is_ok() {
+        attempt += 1;
+        path = named(&format!("{name}-{attempt}"));
+    }
+    Ok(path)
+}
+
+fn job_id() -> Option<String> {
+    JOB_VARIABLES.iter().find_map(|names| {
+        let values: Option<Vec<_>> = names.iter().map(|name| env::var(name).ok()).collect();
+        Some(values?.join("."))
+    })
+}
+
+/// Leaves nothing behind: a program that never uses HSA gets no directory.
+pub fn check_writable(directory: &Path) -> Result<()> {
+    let probe = || {
+        let existing = directory.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(directory);
+        if !existing.is_dir() {
+            bail!("{} is not a directory", existing.display());
+        }
+        match tempfile::tempfile_in(existing) {
+            Ok(_) => Ok(()),
+            Err(error) => bail!("{}", error.kind()),
+        }
+    };
+    probe().with_context(|| format!("cannot write to {}", directory.display()))
+}
+
+pub fn create_private(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+/// Tells `ctl` that a job is running here, although none of its processes may have used HSA yet.
+pub fn mark_in_use(directory: &Path) -> Option<Flock<File>> {
+    Flock::lock(File::open(directory).ok()?, FlockArg::LockSharedNonblock).ok()
+}
+
+pub fn is_in_use(directory: &Path) -> bool {
+    let locked = |file| Flock::lock(file, FlockArg::LockExclusiveNonblock).map_err(|(_, errno)| errno);
+    File::open(directory).is_ok_and(|file| matches!(locked(file), Err(nix::errno::Errno::EWOULDBLOCK)))
+}

@@ -12,7 +12,7 @@ pub mod records;
 pub mod schema;
 pub mod settings;
 pub mod slots;
-mod varint;
+pub mod varint;
 
 /// The format version that this release writes, and the newest that it reads.
 pub const VERSION: u32 = 1;

@@ -41,10 +41,7 @@ fn build_workspace(profile_directory: &Path) {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(repository());
     cargo.args(["build", "--quiet", "--workspace"]);
-    if let Some(profile) = profile_directory
-        .file_name()
-        .filter(|&name| name != "debug")
-    {
+    if let Some(profile) = profile_directory.file_name().filter(|&name| name != "debug") {
         cargo.arg("--profile").arg(profile);
     }
     let output = cargo.output().expect("cargo starts");

@@ -13,10 +13,7 @@ use crate::{Finished, Running, cache_dir, repository};
 pub fn python() -> Command {
     let programs = cache_dir().join("venv/bin");
     let interpreter = programs.join("python");
-    assert!(
-        interpreter.exists(),
-        "no Python environment: run scripts/setup"
-    );
+    assert!(interpreter.exists(), "no Python environment: run scripts/setup");
     let mut command = Command::new(interpreter);
     command.env("PATH", search_path_with(programs));
     command.env("PYTHONDONTWRITEBYTECODE", "1");
@@ -36,10 +33,8 @@ pub fn checker<S: AsRef<OsStr>>(script: &str, args: impl IntoIterator<Item = S>)
 /// column. Loading is slow, so ask everything at once.
 #[track_caller]
 pub fn perfetto_query<const N: usize>(file: &Path, queries: [&str; N]) -> [Vec<Value>; N] {
-    let args = [file.as_os_str()]
-        .into_iter()
-        .chain(queries.map(OsStr::new));
-    let tables: Vec<Vec<Value>> = serde_json::from_value(checker("perfetto_query.py", args).json())
-        .expect("a list of tables");
+    let args = [file.as_os_str()].into_iter().chain(queries.map(OsStr::new));
+    let tables: Vec<Vec<Value>> =
+        serde_json::from_value(checker("perfetto_query.py", args).json()).expect("a list of tables");
     tables.try_into().expect("one table a query")
 }

@@ -15,8 +15,7 @@ use crate::{Runtime, cache_dir, repository};
 const INCLUDE_DIRS: [&str; 3] = ["tests/programs", "tests/simkfd", "shim/include"];
 const HOST_FLAGS: &str = "-g -O1 -Wall -Wextra -Werror -pthread -D_GNU_SOURCE= -fPIC";
 const HIP_FLAGS: &str = "--offload-arch=gfx90a -g -O1 -std=c++17 -fPIC -c -x hip";
-const OPENCL_FLAGS: &str =
-    "-x cl -cl-std=CL2.0 -target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2";
+const OPENCL_FLAGS: &str = "-x cl -cl-std=CL2.0 -target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2";
 
 /// An executable (or, from a `.cl` file, a code object) that runs on either runtime.
 pub fn program(source: impl AsRef<Path>) -> PathBuf {
@@ -148,9 +147,7 @@ impl Build {
 
 /// Hashes a source and every header of ours that it reaches.
 fn hash_with_headers(file: &Path, seen: &mut BTreeSet<PathBuf>, key: &mut DefaultHasher) {
-    let file = file
-        .canonicalize()
-        .unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+    let file = file.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", file.display()));
     if !seen.insert(file.clone()) {
         return;
     }

@@ -9,9 +9,7 @@ use tempfile::TempDir;
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("the tests live inside the repository")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests live inside the repository")
 }
 
 /// What `scripts/setup` installed, and compiled programs. All checkouts share it.

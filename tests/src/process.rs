@@ -104,14 +104,8 @@ impl Running {
                 return value;
             }
             let waited = started.elapsed();
-            assert!(
-                waited < HANG_GUARD,
-                "hung waiting for {awaited}: {}",
-                self.transcript()
-            );
-            thread::sleep(
-                (waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)),
-            );
+            assert!(waited < HANG_GUARD, "hung waiting for {awaited}: {}", self.transcript());
+            thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
         }
     }
 
@@ -129,11 +123,7 @@ impl Running {
     }
 
     fn transcript(&self) -> String {
-        transcript(
-            &self.description,
-            &self.stream("stdout"),
-            &self.stream("stderr"),
-        )
+        transcript(&self.description, &self.stream("stdout"), &self.stream("stderr"))
     }
 }
 
@@ -160,12 +150,7 @@ impl Finished {
     /// Fails the test, showing the output, unless the exit status is 0.
     #[track_caller]
     pub fn succeeded(self) -> Self {
-        assert!(
-            self.status.success(),
-            "{}: {}",
-            self.status,
-            self.transcript()
-        );
+        assert!(self.status.success(), "{}: {}", self.status, self.transcript());
         self
     }
 
@@ -179,9 +164,7 @@ impl Finished {
     pub fn values(&self, name: &str) -> Vec<u64> {
         let lines = self.stdout.lines();
         let texts = lines.filter_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        texts
-            .map(|text| text.parse().expect("a decimal number"))
-            .collect()
+        texts.map(|text| text.parse().expect("a decimal number")).collect()
     }
 
     /// The number in the only line `NAME NUMBER`.
@@ -195,8 +178,7 @@ impl Finished {
     /// Standard output as one JSON document.
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout)
-            .unwrap_or_else(|error| panic!("{error}: {}", self.transcript()))
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.transcript()))
     }
 
     pub fn trace_dir(&self) -> PathBuf {
@@ -224,9 +206,5 @@ fn transcript(command: &str, stdout: &str, stderr: &str) -> String {
         let lines: Vec<_> = text.lines().collect();
         lines[lines.len().saturating_sub(60)..].join("\n")
     };
-    format!(
-        "{command}\n--- stdout\n{}\n--- stderr\n{}",
-        tail(stdout),
-        tail(stderr)
-    )
+    format!("{command}\n--- stdout\n{}\n--- stderr\n{}", tail(stdout), tail(stderr))
 }

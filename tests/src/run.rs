@@ -51,10 +51,7 @@ impl Run {
             output: None,
         }
         .env("LD_LIBRARY_PATH", &runtime.library_dir)
-        .env(
-            "PATH",
-            search_path_with(repository().join("tests/simkfd/bin")),
-        )
+        .env("PATH", search_path_with(repository().join("tests/simkfd/bin")))
         .env("TEST_KERNELS", kernels())
     }
 
@@ -147,9 +144,7 @@ impl Run {
         let mut words = self.wrapper.clone();
         if !words.is_empty() {
             words.push("env".into());
-            let assignments = environment
-                .iter()
-                .map(|(name, value)| [name.as_os_str(), value].join(OsStr::new("=")));
+            let assignments = environment.iter().map(|(name, value)| [name.as_os_str(), value].join(OsStr::new("=")));
             words.extend(assignments);
         }
         if mode == Mode::Launched {

@@ -55,17 +55,10 @@ fn find_installed() -> Vec<Runtime> {
         include_dir: "/usr/include".into(),
         library_dir: format!("/usr/lib/{}-linux-gnu", env::consts::ARCH).into(),
     };
-    assert!(
-        debian.library().exists(),
-        "the HSA runtime is missing: run scripts/setup"
-    );
+    assert!(debian.library().exists(), "the HSA runtime is missing: run scripts/setup");
     let prefix = cache_dir().join("rocm-6.3.3");
-    let conda = Runtime {
-        version: "6.3.3",
-        major: 6,
-        include_dir: prefix.join("include"),
-        library_dir: prefix.join("lib"),
-    };
+    let conda =
+        Runtime { version: "6.3.3", major: 6, include_dir: prefix.join("include"), library_dir: prefix.join("lib") };
     if conda.library().exists() {
         return vec![debian, conda];
     }

@@ -17,11 +17,7 @@ pub struct Trace {
 impl Trace {
     #[track_caller]
     pub fn read(directory: impl Into<PathBuf>) -> Self {
-        let mut trace = Self {
-            directory: directory.into(),
-            records: Vec::new(),
-            _scratch: None,
-        };
+        let mut trace = Self { directory: directory.into(), records: Vec::new(), _scratch: None };
         trace.records = json_lines(&trace.collector("export", &["--format", "jsonl"]).stdout);
         trace
     }

@@ -1,1 +1,35 @@
-//! A simulated amdkfd driver, for running the real HSA runtime with no GPU.
+//! A user-space stand-in for the amdkfd driver. Preloaded, it lets the unmodified HSA runtime, and
+//! HIP above it, run with no AMD GPU. Kernels take time but compute nothing; SDMA copies are real.
+//!
+//! The simulator keeps no descriptor of its own and knows the program's by what `fstat` says, so
+//! they may be closed, duplicated or moved to a thread's private table. All its state hangs off
+//! [`process::Process`], which a forked child starts afresh.
+//!
+//! `docs/testing.md` lists the settings, and `simkfd.h` what a test program can call.
+
+/// Prints to standard error if `SIMKFD_LOG` is at least `level`.
+macro_rules! log {
+    ($level:expr, $($message:tt)*) => {
+        if $crate::process::current().settings.log_level >= $level {
+            eprintln!("simkfd: {}", format_args!($($message)*));
+        }
+    };
+}
+
+mod abi;
+mod clock;
+mod control;
+mod counters;
+mod device;
+mod events;
+mod failure;
+mod hooks;
+mod ioctl;
+mod memory;
+mod process;
+mod queue;
+mod settings;
+mod smi;
+mod svm;
+mod sysfs;
+mod topology;

@@ -1,0 +1,167 @@
+//! The functions of `simkfd.h`, which documents them.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::slice;
+use std::sync::atomic::Ordering;
+
+use crate::clock;
+use crate::process::current;
+use crate::smi::{Event, Migration, Pages};
+
+const NOW: u64 = 0;
+
+fn raise(ns: u64, gpu_id: u32, event: Event<'_>) {
+    event.raise(current(), gpu_id, if ns == NOW { clock::now() } else { ns });
+}
+
+/// A C string argument.
+#[repr(transparent)]
+struct Text(*const c_char);
+
+impl Text {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: only C makes a `Text`, and the header asks it for a string.
+        unsafe { CStr::from_ptr(self.0) }.to_bytes()
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_migrate_start(ns: u64, address: u64, bytes: u64, from: u32, to: u32, trigger: c_int) {
+    let pages = Pages::covering(address, bytes);
+    let migration = Migration { pages, from, to, trigger };
+    raise(ns, migration.gpu_id(), Event::MigrateStart(migration));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_migrate_end(ns: u64, address: u64, bytes: u64, from: u32, to: u32, trigger: c_int, error: c_int) {
+    let pages = Pages::covering(address, bytes);
+    let migration = Migration { pages, from, to, trigger };
+    raise(ns, migration.gpu_id(), Event::MigrateEnd(migration, error));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_page_fault_start(ns: u64, address: u64, gpu_id: u32, is_write: c_int) {
+    let is_write = is_write != 0;
+    raise(ns, gpu_id, Event::PageFaultStart { address, is_write });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_page_fault_end(ns: u64, address: u64, gpu_id: u32, migrated: c_int) {
+    let migrated = migrated != 0;
+    raise(ns, gpu_id, Event::PageFaultEnd { address, migrated });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_queue_eviction(ns: u64, gpu_id: u32, trigger: c_int) {
+    raise(ns, gpu_id, Event::QueueEviction { trigger });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_queue_restore(ns: u64, gpu_id: u32, rescheduled: c_int) {
+    let rescheduled = rescheduled != 0;
+    raise(ns, gpu_id, Event::QueueRestore { rescheduled });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_unmap(ns: u64, address: u64, bytes: u64, gpu_id: u32, trigger: c_int) {
+    let pages = Pages::covering(address, bytes);
+    raise(ns, gpu_id, Event::Unmap { pages, trigger });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_vm_fault(gpu_id: u32, task: Text) {
+    raise(NOW, gpu_id, Event::VmFault { task: task.bytes() });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_thermal_throttle(gpu_id: u32, bitmask: u64, count: u64) {
+    raise(NOW, gpu_id, Event::ThermalThrottle { bitmask, count });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_pre_reset(gpu_id: u32, sequence: u32, cause: Text) {
+    let cause = cause.bytes();
+    raise(NOW, gpu_id, Event::PreReset { sequence, cause });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_post_reset(gpu_id: u32, sequence: u32) {
+    raise(NOW, gpu_id, Event::PostReset { sequence });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_process_start(gpu_id: u32, task: Text) {
+    raise(NOW, gpu_id, Event::ProcessStart { task: task.bytes() });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_process_end(gpu_id: u32, task: Text) {
+    raise(NOW, gpu_id, Event::ProcessEnd { task: task.bytes() });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn simkfd_raw(gpu_id: u32, bytes: *const u8, length: usize) {
+    // SAFETY: the header asks for `length` readable bytes.
+    let bytes = unsafe { slice::from_raw_parts(bytes, length) };
+    current().streams.deliver(gpu_id, None, bytes);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_listeners() -> u64 {
+    current().streams.listeners()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_wait_drained() {
+    current().streams.wait_drained();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_hold_reads() {
+    current().streams.hold_reads();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_release_reads() {
+    current().streams.release_reads();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_dropped_lines() -> u64 {
+    current().streams.dropped_lines()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_hold_kernels() {
+    current().kernels.held.store(true, Ordering::Release);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_release_kernels() {
+    current().kernels.held.store(false, Ordering::Release);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_kernels_received() -> u64 {
+    current().kernels.received.load(Ordering::Acquire)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_kernels_started() -> u64 {
+    current().kernels.started.load(Ordering::Acquire)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_kernels_completed() -> u64 {
+    current().kernels.completed.load(Ordering::Acquire)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_set_kernel_ns(kernel_object: u64, ns: u64) {
+    current().kernels.set_duration(kernel_object, ns);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_script_kernel_times(start_ns: u64, end_ns: u64) {
+    current().kernels.script_times([start_ns, end_ns]);
+}

@@ -1,0 +1,102 @@
+//! Buffers. GPU and CPU addresses are equal, except for pinned host memory, to which the thunk
+//! gives a second, GPU-only address.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
+
+use crate::abi::{Allocate, ExportDmabuf, Outcome, pointer};
+use crate::counters::Counter;
+use crate::device;
+use crate::process::{self, lock};
+
+pub const VRAM_BYTES: u64 = 16 << 30;
+const FLAG_VRAM: u32 = 1 << 0;
+const FLAG_GTT: u32 = 1 << 1;
+const FLAG_USERPTR: u32 = 1 << 2;
+
+#[derive(Clone, Copy)]
+struct Buffer {
+    /// 0 for the handles of the virtual memory API.
+    address: u64,
+    bytes: u64,
+    gpu_id: u32,
+    flags: u32,
+}
+
+impl Buffer {
+    fn count_vram(&self, sign: i64) {
+        if self.flags & FLAG_VRAM != 0 {
+            let counters = process::current().counters();
+            counters.add(self.gpu_id, Counter::VramBytes, sign * self.bytes as i64);
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    last_handle: u64,
+    buffers: HashMap<u64, Buffer>,
+    /// By GPU address: the length and the CPU address.
+    pinned: BTreeMap<u64, (u64, u64)>,
+}
+
+#[derive(Default)]
+pub struct Memory(Mutex<State>);
+
+impl Memory {
+    pub fn allocate(&self, args: &mut Allocate) -> Outcome {
+        let Allocate { address, bytes, gpu_id, flags, .. } = *args;
+        if flags & FLAG_VRAM != 0 && bytes > VRAM_BYTES {
+            return Err(libc::ENOMEM);
+        }
+        let buffer = Buffer { address, bytes, gpu_id, flags };
+        buffer.count_vram(1);
+        let mut state = lock(&self.0);
+        if flags & FLAG_USERPTR != 0 {
+            state.pinned.insert(address, (bytes, args.mmap_offset));
+        }
+        state.last_handle += 1;
+        args.handle = state.last_handle;
+        args.mmap_offset = address;
+        state.buffers.insert(args.handle, buffer);
+        Ok(())
+    }
+
+    /// The thunk maps device-only memory `PROT_NONE`, but our GPU is a thread.
+    pub fn map_to_gpu(&self, handle: u64) -> Outcome {
+        let buffer = *lock(&self.0).buffers.get(&handle).ok_or(libc::EINVAL)?;
+        if buffer.flags & FLAG_VRAM != 0 && buffer.address != 0 {
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            // SAFETY: the range is the buffer's own mapping, and only gains access.
+            unsafe { libc::mprotect(pointer(buffer.address), buffer.bytes as usize, access) };
+        }
+        Ok(())
+    }
+
+    pub fn free(&self, handle: u64) -> Outcome {
+        let mut state = lock(&self.0);
+        let buffer = state.buffers.remove(&handle).ok_or(libc::EINVAL)?;
+        state.pinned.remove(&buffer.address);
+        drop(state);
+        if buffer.flags & (FLAG_VRAM | FLAG_GTT) != 0 && buffer.address != 0 {
+            // SAFETY: the buffer is being freed, and the thunk unmaps it only after this call.
+            unsafe { libc::madvise(pointer(buffer.address), buffer.bytes as usize, libc::MADV_REMOVE) };
+        }
+        buffer.count_vram(-1);
+        Ok(())
+    }
+
+    /// The descriptor's size carries the handle to `amdgpu_bo_import`.
+    pub fn export(&self, args: &mut ExportDmabuf) -> Outcome {
+        lock(&self.0).buffers.get(&args.handle).ok_or(libc::EINVAL)?;
+        args.fd = device::sparse_file(args.handle)?;
+        Ok(())
+    }
+
+    pub fn cpu_address(&self, gpu_address: u64) -> u64 {
+        match lock(&self.0).pinned.range(..=gpu_address).next_back() {
+            Some((start, &(bytes, host))) if gpu_address - start < bytes => host + (gpu_address - start),
+            _ => gpu_address,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The topology files: one CPU node, then the GPUs.
+
+use std::path::Path;
+
+use crate::memory::VRAM_BYTES;
+use crate::settings::{FIRST_GPU_ID, Settings};
+use crate::sysfs::put;
+
+const LINK_PCIE: u32 = 2;
+const LINK_XGMI: u32 = 11;
+const HEAP_SYSTEM: u32 = 0;
+const HEAP_VISIBLE_VRAM: u32 = 1;
+const CAPABILITY_64_BIT_DOORBELLS: u32 = 2 << 12;
+const CAPABILITY_SVM: u32 = 1 << 27;
+const GFX90A: u32 = 90010;
+
+/// The text of a `properties` file.
+macro_rules! properties {
+    ($($name:ident: $value:expr),* $(,)?) => {
+        [$(format!("{} {}\n", stringify!($name), $value)),*].concat()
+    };
+}
+
+pub fn write(root: &Path, settings: &Settings) {
+    let topology = root.join("topology");
+    put(&topology.join("generation_id"), "1\n");
+    let platform = properties! { platform_oem: 0, platform_id: 0, platform_rev: 0 };
+    put(&topology.join("system_properties"), platform);
+    for number in 0..=settings.gpus {
+        let node = topology.join(format!("nodes/{number}"));
+        match number {
+            0 => write_cpu(&node, settings),
+            _ => write_gpu(&node, number, settings),
+        }
+        write_links(&node, number, settings);
+    }
+}
+
+fn write_cpu(node: &Path, settings: &Settings) {
+    // SAFETY: `sysconf` has no preconditions.
+    let system = |name| unsafe { libc::sysconf(name) } as u64;
+    put(&node.join("gpu_id"), "0\n");
+    put(&node.join("name"), "\n");
+    let properties = properties! {
+        cpu_cores_count: system(libc::_SC_NPROCESSORS_ONLN),
+        simd_count: 0,
+        mem_banks_count: 1,
+        caches_count: 0,
+        io_links_count: settings.gpus,
+        cpu_core_id_base: 0,
+        max_engine_clk_ccompute: 3000,
+    };
+    put(&node.join("properties"), properties);
+    write_memory(node, HEAP_SYSTEM, system(libc::_SC_PHYS_PAGES) * system(libc::_SC_PAGESIZE));
+}
+
+fn write_gpu(node: &Path, number: u32, settings: &Settings) {
+    let first_simd = 0x8000_0000 + number * 4096;
+    let in_hive = u32::from(settings.gpus > 1);
+    let svm = if settings.advertise_svm { CAPABILITY_SVM } else { 0 };
+    put(&node.join("gpu_id"), format!("{}\n", FIRST_GPU_ID + number - 1));
+    // The tracer tells a simulated run by this name.
+    put(&node.join("name"), "simgpu\n");
+    let properties = properties! {
+        cpu_cores_count: 0,
+        simd_count: 32,
+        mem_banks_count: 1,
+        caches_count: 2,
+        io_links_count: settings.gpus,
+        simd_id_base: first_simd,
+        max_waves_per_simd: 8,
+        lds_size_in_kb: 64,
+        wave_front_size: if settings.gfx >= 100_000 { 32 } else { 64 },
+        array_count: 2,
+        simd_arrays_per_engine: 1,
+        cu_per_simd_array: 4,
+        simd_per_cu: 4,
+        max_slots_scratch_cu: 32,
+        gfx_target_version: settings.gfx,
+        vendor_id: 0x1002,
+        device_id: device_id(settings),
+        location_id: number << 8,
+        domain: 0,
+        drm_render_minor: 127 + number,
+        hive_id: in_hive,
+        unique_id: 0x5100 + number,
+        num_sdma_engines: 2,
+        num_sdma_xgmi_engines: 2 * in_hive,
+        num_sdma_queues_per_engine: 8,
+        num_cp_queues: 24,
+        max_engine_clk_fcompute: 1700,
+        fw_version: 78,
+        sdma_fw_version: 8,
+        capability: CAPABILITY_64_BIT_DOORBELLS | svm,
+    };
+    put(&node.join("properties"), properties);
+    write_memory(node, HEAP_VISIBLE_VRAM, VRAM_BYTES);
+    for (level, size_kib, line_bytes) in [(1, 16, 64), (2, 8192, 128)] {
+        let cache = properties! {
+            processor_id_low: first_simd,
+            level: level,
+            size: size_kib,
+            cache_line_size: line_bytes,
+            type: 9,
+            sibling_map: 1,
+        };
+        put(&node.join(format!("caches/{}/properties", level - 1)), cache);
+    }
+}
+
+fn device_id(settings: &Settings) -> u32 {
+    const MI300A: u32 = 0x74a0;
+    const MI210: u32 = 0x740f;
+    match settings.gfx {
+        _ if settings.apu => MI300A,
+        GFX90A => MI210,
+        _ => 0x7fff,
+    }
+}
+
+fn write_memory(node: &Path, heap: u32, bytes: u64) {
+    let bank = properties! {
+        heap_type: heap,
+        size_in_bytes: bytes,
+        flags: 0,
+        width: 64,
+        mem_clk_max: 1600,
+    };
+    put(&node.join("mem_banks/0/properties"), bank);
+}
+
+fn write_links(node: &Path, from: u32, settings: &Settings) {
+    for (slot, to) in (0..=settings.gpus).filter(|&to| to != from).enumerate() {
+        let xgmi = settings.apu || (from != 0 && to != 0);
+        let link = properties! {
+            type: if xgmi { LINK_XGMI } else { LINK_PCIE },
+            node_from: from,
+            node_to: to,
+            weight: if xgmi { 15 } else { 20 },
+            max_bandwidth: 32000,
+            flags: 1,
+        };
+        put(&node.join(format!("io_links/{slot}/properties")), link);
+    }
+}

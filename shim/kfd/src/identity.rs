@@ -4,6 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::Version;
+
 const CAP_SYS_ADMIN: u32 = 21;
 // The kernel gives its first namespaces fixed inode numbers.
 const INITIAL_USER_NAMESPACE: &str = "user:[4026531837]";
@@ -19,6 +21,17 @@ pub fn is_privileged() -> bool {
 /// Whether `getpid` gives the number by which the host, and so sysfs, knows this process.
 pub fn has_host_pid() -> bool {
     is_in("pid", INITIAL_PID_NAMESPACE)
+}
+
+/// The pid that marks this process's own events, if its streams may carry those of others though it did not ask.
+///
+/// Drivers after Linux 6.12's give a privileged listener every process's events. `None` also where the process
+/// cannot know which pid the driver prints for it.
+pub fn own_pid_among_others(version: Version) -> Option<u32> {
+    const LINUX_6_12: Version = Version { major: 1, minor: 17 };
+    const PRINTS_LOCAL_PIDS: Version = Version { major: 1, minor: 23 };
+    let is_needed = version > LINUX_6_12 && is_privileged();
+    (is_needed && (version >= PRINTS_LOCAL_PIDS || has_host_pid())).then(std::process::id)
 }
 
 /// This process's own pid above the one that the driver printed for it. A forked child does not match.

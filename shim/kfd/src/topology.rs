@@ -24,6 +24,8 @@ pub struct Node {
     pub name: String,
     /// Every line of its `properties` file.
     pub properties: BTreeMap<String, u64>,
+    /// The size of its own memory; 0 for a CPU.
+    pub vram_bytes: u64,
 }
 
 impl Node {
@@ -54,18 +56,32 @@ impl Node {
     }
 
     fn read(nodes: &Path, index: u32) -> io::Result<Self> {
-        let text = |file| fs::read_to_string(nodes.join(index.to_string()).join(file));
-        let property = |line: &str| {
-            let (name, value) = line.split_once(' ')?;
-            Some((name.to_owned(), value.trim().parse().ok()?))
-        };
+        let directory = nodes.join(index.to_string());
+        let text = |file| fs::read_to_string(directory.join(file));
         Ok(Self {
             index,
             gpu_id: text("gpu_id")?.trim().parse().map_err(io::Error::other)?,
             name: text("name")?.trim().to_owned(),
-            properties: text("properties")?.lines().filter_map(property).collect(),
+            properties: read_properties(&directory)?,
+            vram_bytes: read_vram_bytes(&directory.join("mem_banks")),
         })
     }
+}
+
+fn read_properties(directory: &Path) -> io::Result<BTreeMap<String, u64>> {
+    let property = |line: &str| {
+        let (name, value) = line.split_once(' ')?;
+        Some((name.to_owned(), value.trim().parse().ok()?))
+    };
+    Ok(fs::read_to_string(directory.join("properties"))?.lines().filter_map(property).collect())
+}
+
+fn read_vram_bytes(banks: &Path) -> u64 {
+    let numbers = numbered_entries(banks).unwrap_or_default();
+    let banks = numbers.iter().filter_map(|number| read_properties(&banks.join(number.to_string())).ok());
+    // Heaps 1 and 2 are the parts of a GPU's memory that the CPU can and cannot see.
+    let vram = banks.filter(|bank| matches!(bank.get("heap_type"), Some(1 | 2)));
+    vram.filter_map(|bank| bank.get("size_in_bytes").copied()).fold(0, u64::saturating_add)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

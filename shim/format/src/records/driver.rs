@@ -2,6 +2,10 @@
 
 use super::record;
 
+/// The name of a property: the pid in this process's own driver events. It is there only when the streams may carry
+/// other processes' events too.
+pub const DRIVER_PID: &str = "driver_pid";
+
 record! {
     /// Definition: a node of the driver's topology.
     16 => Node<'a> {

@@ -64,12 +64,7 @@ fn decode_lines<'a>(mut bytes: &'a [u8], emit: &mut impl FnMut(Event<'_>)) -> &'
 
 /// How many more bytes the event's task name could hold, if it has one.
 fn room_in_name(event: &Event) -> Option<usize> {
-    match event {
-        Event::VmFault { task, .. } | Event::ProcessStart { task, .. } | Event::ProcessEnd { task, .. } => {
-            LONGEST_TASK_NAME.checked_sub(task.len())
-        }
-        _ => None,
-    }
+    LONGEST_TASK_NAME.checked_sub(event.task()?.len())
 }
 
 fn find_newline(bytes: &[u8]) -> Option<usize> {

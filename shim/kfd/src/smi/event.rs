@@ -204,7 +204,7 @@ pub enum Event<'a> {
     },
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
     /// `None` for an unparsed line.
     pub fn id(&self) -> Option<EventId> {
         Some(match self {
@@ -238,6 +238,14 @@ impl Event<'_> {
     /// The process that the event is about. Lines with a time have one.
     pub fn pid(&self) -> Option<u32> {
         self.stamp().map(|(_, pid)| pid)
+    }
+
+    /// The name of the task that the event is about, for the lines that give one.
+    pub fn task(&self) -> Option<&'a [u8]> {
+        match *self {
+            Self::VmFault { task, .. } | Self::ProcessStart { task, .. } | Self::ProcessEnd { task, .. } => Some(task),
+            _ => None,
+        }
     }
 
     fn stamp(&self) -> Option<(u64, u32)> {

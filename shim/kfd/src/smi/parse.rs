@@ -9,7 +9,7 @@ const LARGEST_TID: u32 = 1 << 22;
 
 /// Decodes `line`, given without its newline. What fits no format is [`Event::Unparsed`].
 ///
-/// Letter case and extra blanks between numbers do not matter. Names and causes are kept exactly.
+/// Letter case and extra blanks between numbers do not matter. Task names are kept exactly.
 pub fn parse(line: &[u8]) -> Event<'_> {
     Cursor(line).event().unwrap_or(Event::Unparsed { line })
 }
@@ -33,8 +33,8 @@ impl<'a> Cursor<'a> {
             EventId::ThermalThrottle => {
                 Event::ThermalThrottle { bitmask: self.hex()?, count: self.expect(b':')?.hex()? }
             }
-            EventId::GpuPreReset => Event::GpuPreReset { seq: self.hex()?, cause: self.text()? },
-            EventId::GpuPostReset => Event::GpuPostReset { seq: self.hex()?, cause: self.text()? },
+            EventId::GpuPreReset => Event::GpuPreReset { seq: self.hex()?, cause: self.cause()? },
+            EventId::GpuPostReset => Event::GpuPostReset { seq: self.hex()?, cause: self.cause()? },
             EventId::ProcessStart => return self.process_start_or_drop(),
             EventId::ProcessEnd => Event::ProcessEnd { tid: self.hex()?, task: self.text()?.unwrap_or_default() },
             _ => self.timed_event(id, id as u32)?,
@@ -160,6 +160,11 @@ impl<'a> Cursor<'a> {
             return Some(None);
         }
         Some(Some(self.blank()?.rest()))
+    }
+
+    /// Unlike a task's name, no cause of a reset starts or ends in a space.
+    fn cause(&mut self) -> Option<Option<&'a [u8]>> {
+        Some(self.text()?.map(<[u8]>::trim_ascii))
     }
 
     fn rest(&mut self) -> &'a [u8] {

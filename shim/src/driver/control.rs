@@ -1,0 +1,46 @@
+//! How the program's threads and ours tell each other what to do. It needs no descriptor and no thread-local state,
+//! so it works in a program that has closed everything, and during exit.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    /// Whether the threads have a descriptor table of their own, once they are running.
+    pub is_private: Option<bool>,
+    /// Counts the requests to catch up.
+    pub asked: u64,
+    /// The last request is also one to stop.
+    pub is_stopping: bool,
+    /// The last request that each thread has served.
+    pub drained: u64,
+    pub sampled: u64,
+}
+
+#[derive(Default)]
+pub struct Control {
+    progress: Mutex<Progress>,
+    changed: Condvar,
+}
+
+impl Control {
+    pub fn get(&self) -> Progress {
+        *self.lock()
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Progress)) {
+        change(&mut self.lock());
+        self.changed.notify_all();
+    }
+
+    /// The progress once `is_done` holds, or `None` if that takes longer than `patience`.
+    pub fn wait(&self, patience: Duration, is_done: impl Fn(&Progress) -> bool) -> Option<Progress> {
+        let waited = self.changed.wait_timeout_while(self.lock(), patience, |progress| !is_done(progress));
+        let (progress, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        Some(*progress).filter(is_done)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

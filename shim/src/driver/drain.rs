@@ -1,0 +1,126 @@
+//! The thread that empties the driver's FIFOs. They hold some twenty lines and overflow silently, so it only reads
+//! and stores; the collector parses.
+
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+
+use hsatrace_format::records::{DriverRead, Loss};
+use hsatrace_format::settings::Domains;
+use kfd::identity;
+use kfd::smi::{self, READ_SIZE};
+
+use super::control::Control;
+use super::descriptors::Descriptor;
+use crate::guest::clock_ns;
+use crate::{record, session};
+
+/// One read empties a FIFO, so only events that keep coming can use up the rounds of a last drain.
+const FINAL_ROUNDS: usize = 256;
+/// Where the program can close the alarm, requests are also looked for this often.
+const SHARED_TABLE_POLL_MS: i32 = 20;
+
+/// One GPU's events.
+pub struct Stream {
+    pub gpu_id: u32,
+    pub descriptor: Descriptor,
+}
+
+pub struct Drain {
+    streams: Vec<Stream>,
+    alarm: Descriptor,
+    /// One for each stream, then the alarm's. `poll` skips those whose descriptor has been made negative.
+    watches: Vec<libc::pollfd>,
+    control: Arc<Control>,
+    buffer: Box<[u8; READ_SIZE]>,
+    is_traced: bool,
+    /// In a container, the sampler needs the pid from one event to find the process's counters.
+    needs_host_pid: bool,
+}
+
+impl Drain {
+    pub fn new(streams: Vec<Stream>, alarm: Descriptor, control: Arc<Control>) -> Self {
+        let watch = |descriptor: Descriptor| libc::pollfd { fd: descriptor.number(), events: libc::POLLIN, revents: 0 };
+        Self {
+            watches: streams.iter().map(|stream| stream.descriptor).chain([alarm]).map(watch).collect(),
+            streams,
+            alarm,
+            control,
+            buffer: Box::new([0; READ_SIZE]),
+            is_traced: session::traces(Domains::KFD),
+            needs_host_pid: !identity::has_host_pid() && !identity::is_privileged(),
+        }
+    }
+
+    pub fn run(mut self) {
+        let timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
+        loop {
+            // SAFETY: the pointer and the count are those of the vector.
+            let ready = unsafe { libc::poll(self.watches.as_mut_ptr(), self.watches.len() as _, timeout_ms) };
+            for index in 0..self.streams.len() {
+                if self.watches[index].revents != 0 {
+                    self.read(index);
+                }
+            }
+            let may_be_asked = ready <= 0 || self.watches[self.streams.len()].revents != 0;
+            if may_be_asked && !self.serve_request() {
+                return;
+            }
+        }
+    }
+
+    /// Returns false when it is time to stop.
+    fn serve_request(&mut self) -> bool {
+        match self.alarm.get() {
+            // SAFETY: the descriptor is our eventfd, and the place is valid.
+            Some(alarm) => _ = unsafe { libc::eventfd_read(alarm.as_raw_fd(), &mut 0) },
+            None => self.watches[self.streams.len()].fd = -1,
+        }
+        let request = self.control.get();
+        if request.asked > request.drained {
+            for _ in 0..FINAL_ROUNDS {
+                if !self.read_all() {
+                    break;
+                }
+            }
+            self.control.update(|progress| progress.drained = request.asked);
+        }
+        !request.is_stopping
+    }
+
+    /// Returns whether any stream held anything.
+    fn read_all(&mut self) -> bool {
+        (0..self.streams.len()).fold(false, |found, index| self.read(index) | found)
+    }
+
+    fn read(&mut self, index: usize) -> bool {
+        if self.watches[index].fd < 0 {
+            return false;
+        }
+        let Stream { gpu_id, descriptor } = self.streams[index];
+        let bytes = match descriptor.get().map(|stream| smi::read(stream, &mut self.buffer)) {
+            Some(Ok([])) => return false,
+            Some(Ok(bytes)) => bytes,
+            Some(Err(error)) => return self.give_up(index, &format!("its stream failed: {error}")),
+            None => return self.give_up(index, "the program closed its stream's descriptor"),
+        };
+        if self.is_traced {
+            record::emit(&DriverRead { start_ns: clock_ns(libc::CLOCK_BOOTTIME), gpu_id, bytes });
+        }
+        if self.needs_host_pid
+            && let Some(pid) = bytes.split(|&byte| byte == b'\n').find_map(|line| smi::parse(line).pid())
+        {
+            identity::learn_pid_from_event(pid);
+            self.needs_host_pid = false;
+        }
+        true
+    }
+
+    #[cold]
+    fn give_up(&mut self, index: usize, cause: &str) -> bool {
+        self.watches[index].fd = -1;
+        let gpu_id = self.streams[index].gpu_id;
+        record::notice("kfd", &format!("later driver events of GPU {gpu_id} are not recorded: {cause}"));
+        record::emit_always(&Loss { start_ns: record::now_ns(), source: "kfd", count: None });
+        false
+    }
+}

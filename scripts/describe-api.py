@@ -15,6 +15,7 @@ SCALARS = {
     "bool": "u8", "uint8_t": "u8", "uint16_t": "u16", "uint32_t": "u32", "uint64_t": "u64", "size_t": "u64",
     "int": "i32", "int32_t": "i32", "int64_t": "i64", "hsa_signal_value_t": "i64", "hsa_status_t": "status",
     "void": "void", "hsa_file_t": "i32", "hsa_ext_module_t": "ptr", "hsa_ext_control_directives_t": "struct144",
+    "hsa_amd_ais_file_handle_t": "u64", "hsa_handle_t": "i32",
 }  # fmt: skip
 BYTES = {"u8": 1, "u16": 2, "u32": 4, "i32": 4, "status": 4, "u64": 8, "i64": 8, "ptr": 8}
 # What a prototype cannot say: these point to inputs, arrays or fields of unknown length, not to one result.

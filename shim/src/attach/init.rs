@@ -37,7 +37,9 @@ unsafe extern "C-unwind" fn exported_init(caller: *const ()) -> u32 {
     // SAFETY: as above, and the function has no parameters.
     let status =
         unsafe { call::general(&SHAPES[usize::from(HSA_INIT)], &[real as u64], forward, record::frame()) } as u32;
-    if status == 0 && !super::is_attached() {
+    if status != 0 {
+        guest::shielded(driver::explain_failed_init);
+    } else if !super::is_attached() {
         let cause =
             "the runtime never handed over its function table (is it linked statically, or are its tools disabled?)";
         guest::shielded(|| record::notice("runtime", &format!("the tracer was not attached: {cause}")));

@@ -5,7 +5,7 @@ mod directory;
 mod flags;
 pub mod library;
 mod options;
-mod preload;
+pub mod preload;
 mod private_dir;
 mod program;
 mod rocprofv3;

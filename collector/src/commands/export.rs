@@ -1,10 +1,28 @@
 //! `hsatrace export`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::export::jsonl;
+use crate::output;
+use crate::trace::Input;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("export is not written yet")
+/// Write a trace in a format that other tools read
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// The format to write
+    #[arg(long, short, value_parser = ["jsonl"])]
+    format: String,
+    /// Where to write
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let trace = args.input.open()?;
+    output::write_to(args.output.as_deref(), |out| jsonl::write(&trace, out))?;
+    trace.warn();
+    Ok(ExitCode::SUCCESS)
 }

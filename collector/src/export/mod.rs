@@ -1,3 +1,4 @@
 //! Writers of the formats that other tools read.
 
+pub mod fields;
 pub mod jsonl;

@@ -43,7 +43,13 @@ pub unsafe fn traced<const N: usize>(shape: &'static Shape, arguments: [u64; N],
         // SAFETY: by the caller's word; the outputs are read after the call, as its caller would.
         unsafe {
             let result = forward(&arguments);
-            calls::fast_exit(id, shape, result, || outputs(shape, &arguments, result));
+            calls::fast_exit(
+                id,
+                shape,
+                result,
+                #[inline(always)]
+                || outputs(shape, &arguments, result),
+            );
             return result;
         }
     }

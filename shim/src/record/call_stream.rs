@@ -61,7 +61,12 @@ impl CallStream {
     #[inline(always)]
     pub unsafe fn entry(&mut self, shape: Shape, start_ns: u64, arguments: &[u64]) {
         // SAFETY: either way there are `CALL_BYTES` of room, less a context.
-        unsafe { self.append(|encoder, window| encoder.entry(window, shape, start_ns, arguments)) };
+        unsafe {
+            self.append(
+                #[inline(always)]
+                |encoder, window| encoder.entry(window, shape, start_ns, arguments),
+            )
+        };
         self.context.next_id += 1;
         self.slot.chunk.records += 1;
     }
@@ -77,7 +82,12 @@ impl CallStream {
     #[inline(always)]
     pub unsafe fn exit(&mut self, shape: Shape, end_ns: u64, result: u64, outputs: &Outputs) {
         // SAFETY: the entry reserved this room.
-        unsafe { self.append(|encoder, window| encoder.exit(window, shape, end_ns, result, outputs)) };
+        unsafe {
+            self.append(
+                #[inline(always)]
+                |encoder, window| encoder.exit(window, shape, end_ns, result, outputs),
+            )
+        };
     }
 
     /// Records an entry in any context. Returns false, having counted the call as lost, if there is no slot for it.

@@ -10,30 +10,40 @@ use crate::guest::local;
 #[inline(always)]
 pub fn try_fast_entry(shape: Shape, arguments: &[u64], frame: usize) -> Option<u64> {
     let local = local::current();
-    with_idle_lane(local, |lane| {
-        if lane.depth != 0 || local.quiet.get() || !lane.stream.is_on_fast_path(local.external_id.get()) {
-            return None;
-        }
-        let id = lane.next_id;
-        (lane.next_id, lane.depth, lane.open_calls[0]) = (id + 1, 1, OpenCall { id, frame });
-        let start_ns = lane.clock.now_ns();
-        // SAFETY: the stream is on the fast path.
-        unsafe { lane.stream.entry(shape, start_ns, arguments) };
-        Some(id)
-    })
+    with_idle_lane(
+        local,
+        #[inline(always)]
+        |lane| {
+            if lane.depth != 0 || local.quiet.get() || !lane.stream.is_on_fast_path(local.external_id.get()) {
+                return None;
+            }
+            let id = lane.next_id;
+            (lane.next_id, lane.depth, lane.open_calls[0]) = (id + 1, 1, OpenCall { id, frame });
+            let start_ns = lane.clock.now_ns();
+            // SAFETY: the stream is on the fast path.
+            unsafe { lane.stream.entry(shape, start_ns, arguments) };
+            Some(id)
+        },
+    )
 }
 
 /// Ends a call that [`try_fast_entry`] began.
 #[inline(always)]
 pub fn fast_exit(id: u64, shape: &'static Shape, result: u64, outputs: impl Fn() -> Outputs) {
-    let done = with_idle_lane(local::current(), |lane| {
-        lane.stream.ends_with_entry_of(id).then(|| {
+    let done = with_idle_lane(
+        local::current(),
+        #[inline(always)]
+        |lane| {
+            if !lane.stream.ends_with_entry_of(id) {
+                return None;
+            }
             let end_ns = lane.clock.now_ns();
             // SAFETY: the call's entry is the last record.
             unsafe { lane.stream.exit(*shape, end_ns, result, &outputs()) };
             lane.depth = 0;
-        })
-    });
+            Some(())
+        },
+    );
     if done.is_none() {
         exit(Identity { id, ..Identity::default() }, shape, result, &outputs());
     }

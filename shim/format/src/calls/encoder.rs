@@ -158,10 +158,14 @@ impl<'a> Pen<'a> {
 
     #[inline(always)]
     fn varint(&mut self, value: u64) {
-        varint::write(value, |byte| {
-            self.window[usize::from(self.position)] = byte;
-            self.position = self.position.wrapping_add(1);
-        });
+        varint::write(
+            value,
+            #[inline(always)]
+            |byte| {
+                self.window[usize::from(self.position)] = byte;
+                self.position = self.position.wrapping_add(1);
+            },
+        );
     }
 
     #[inline(always)]

@@ -1,11 +1,13 @@
 //! Where the sources, the shared cache and each test's own files are.
 
 use std::ffi::OsString;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, thread};
 
-use tempfile::TempDir;
+use tempfile::{Builder, TempDir};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
@@ -46,7 +48,8 @@ impl Drop for KeptOnFailure {
 
 impl Scratch {
     pub fn new() -> Self {
-        let directory = TempDir::with_prefix("hsatrace-test-").expect("a temporary directory");
+        let directory = Builder::new().prefix("hsatrace-test-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let directory = directory.expect("a temporary directory");
         Self(Arc::new(KeptOnFailure(directory)))
     }
 

@@ -1,6 +1,6 @@
 //! The simulated driver itself, with no tracer: every other test rests on it.
 
-use hsatrace_tests::{Run, for_each_runtime, program};
+use hsatrace_tests::{Build, Run, Runtime, Scratch, for_each_runtime, perfetto_query, program};
 
 #[test]
 fn rocminfo_lists_each_gpu() {
@@ -25,4 +25,85 @@ fn copies_move_data_and_kernels_obey_the_program() {
             assert_eq!(run.value("in_flight"), 5000);
         }
     });
+}
+
+#[test]
+fn hip_runs() {
+    for_each_runtime(|runtime| {
+        let app = Build::new("simulator/round_trip.hip").runtime(runtime).compile();
+        Run::new(runtime, &app).untraced().succeeded();
+        Run::new(runtime, &app).env("SIMKFD_SVM", "1").untraced().succeeded();
+    });
+}
+
+#[test]
+fn each_kernel_has_its_own_spelling_and_fifo() {
+    let failed_end = "6 25 -PID @7f1200000(1) 3e8->0 3 -12\n";
+    let old = ("", "", "", 1024);
+    let recent = (" 0", failed_end, "c TID app\n", 8192);
+    for (kernel, cause, restore, (error, failed_end, process, fifo_bytes)) in [
+        ("6.1", "\n4 1a", "", old),
+        ("6.12", " RAS error\n4 1a ", " 0", old),
+        ("7.2", " RAS error\n4 1a ", " 0", recent),
+        ("amd", " RAS error\n4 1a ", " \0", recent),
+    ] {
+        let run = Run::new(Runtime::newest(), program("simulator/smi.c"));
+        let run = run.env("SIMKFD_KERNEL", kernel).untraced().succeeded();
+        let lines = format!(
+            "1 TID:a name beyond 1\n2 1:10\n3 1a{cause}\n\
+             5 10 -PID @7f1200000(200) 0->3e8 ffffffff:ffffffff 1\n\
+             6 20 -PID @7f1200000(200) 0->3e8 1{error}\n{failed_end}\
+             7 30 -PID @7f1200000(3e8) W\n8 40 -PID @7f1200000(3e8) M\n\
+             9 50 -PID 3e8 2\na 3000050 -PID 3e8{restore}\n\
+             b 70 -PID @7f1200000(1) 3e8 2\n{process}"
+        );
+        let lines = lines.replace("PID", &run.pid.to_string());
+        let lines = lines.replace("TID", &format!("{:x}", run.pid));
+        assert_eq!(run.stdout.split("fifo_bytes").next(), Some(lines.as_str()));
+        assert!((fifo_bytes - 32..=fifo_bytes).contains(&run.value("fifo_bytes")));
+        assert_eq!(run.value("counters_1000/faults"), 1001);
+        assert_eq!(run.value("counters_1000/page_in"), 512);
+        assert_eq!(run.value("stats_1000/evicted_ms"), 3);
+    }
+}
+
+#[test]
+fn failures_spare_the_runtime() {
+    for_each_runtime(|runtime| {
+        for (failure, errno) in [
+            ("no-device", libc::ENOENT),
+            ("no-permission", libc::EACCES),
+            ("no-smi", libc::EINVAL),
+            ("old-driver", libc::EINVAL),
+        ] {
+            let run = Run::new(runtime, program("simulator/smi.c")).env("SIMKFD_FAIL", failure);
+            assert_eq!(run.untraced().succeeded().value("errno"), errno as u64);
+        }
+    });
+}
+
+#[test]
+fn a_prefetch_migrates_the_pages_that_are_elsewhere() {
+    for_each_runtime(|runtime| {
+        let run = Run::new(runtime, program("simulator/svm.c")).env("SIMKFD_GPUS", "2");
+        assert_eq!(run.untraced().succeeded().stdout, "256\n256\n");
+    });
+}
+
+#[test]
+fn virtual_memory_handles_can_be_mapped() {
+    for runtime in Runtime::all().iter().filter(|runtime| runtime.major >= 6) {
+        let app = Build::new("simulator/vmem.c").runtime(runtime).compile();
+        assert_eq!(Run::new(runtime, app).untraced().succeeded().value("shared"), 42);
+    }
+}
+
+#[test]
+fn perfettos_importer_answers_queries() {
+    let scratch = Scratch::new();
+    let file = scratch.join("trace.json");
+    let slice = r#"[{"name": "work", "ph": "X", "ts": 1, "dur": 2, "pid": 1, "tid": 1}]"#;
+    std::fs::write(&file, slice).unwrap();
+    let [slices] = perfetto_query(&file, ["select name, dur from slice"]);
+    assert_eq!(slices, [serde_json::json!({"name": "work", "dur": 2000})]);
 }

@@ -13,7 +13,7 @@ use crate::{Runtime, cache_dir, repository};
 
 /// Searched for headers, relative to the repository.
 const INCLUDE_DIRS: [&str; 3] = ["tests/programs", "tests/simkfd", "shim/include"];
-const HOST_FLAGS: &str = "-g -O1 -Wall -Wextra -Werror -pthread -D_GNU_SOURCE= -fPIC";
+const HOST_FLAGS: &str = "-g -O1 -Wall -Wextra -Werror -pthread -D_GNU_SOURCE -fPIC";
 const HIP_FLAGS: &str = "--offload-arch=gfx90a -g -O1 -std=c++17 -fPIC -c -x hip";
 const OPENCL_FLAGS: &str = "-x cl -cl-std=CL2.0 -target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2";
 

@@ -36,7 +36,7 @@ unsafe extern "C-unwind" fn exported_init(caller: *const ()) -> u32 {
     }
     // SAFETY: as above, and the function has no parameters.
     let status =
-        unsafe { call::general(&SHAPES[usize::from(HSA_INIT)], &[real as u64], forward, record::frame()) } as u32;
+        unsafe { call::general(&SHAPES[usize::from(HSA_INIT)], &[real as u64], forward, guest::frame()) } as u32;
     if status != 0 {
         guest::shielded(driver::explain_failed_init);
     } else if !super::is_attached() {
@@ -75,5 +75,5 @@ pub fn record_if_unseen(rest_of_call: fn()) {
         return rest_of_call();
     }
     // SAFETY: `forward` takes the word for what it is, and the shape has no parameters.
-    unsafe { call::general(&SHAPES[usize::from(HSA_INIT)], &[rest_of_call as usize as u64], forward, record::frame()) };
+    unsafe { call::general(&SHAPES[usize::from(HSA_INIT)], &[rest_of_call as usize as u64], forward, guest::frame()) };
 }

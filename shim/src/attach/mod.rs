@@ -9,6 +9,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use hsatrace_format::records::property;
+pub use routes::from_register;
 pub use tables::Root;
 
 use crate::guest::objects::Object;

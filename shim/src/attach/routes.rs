@@ -27,6 +27,13 @@ extern "C-unwind" fn OnUnload() {
     super::detach();
 }
 
+/// # Safety
+/// `root` is the runtime's own table, which it has offered to rocprofiler-register.
+pub unsafe fn from_register(root: *mut Root) {
+    // SAFETY: by the caller's word.
+    unsafe { super::attach(root, Route::Register) }
+}
+
 /// AMD's builds offer the table to rocprofiler-register first. If a tool takes it there, `OnLoad` is never called.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn rocprofiler_register_library_api_table(
@@ -48,7 +55,7 @@ unsafe extern "C-unwind" fn rocprofiler_register_library_api_table(
     unsafe {
         let status = std::mem::transmute::<*mut (), Register>(real)(library, import, version, tables, count, id);
         if status == SUCCESS && count > 0 && !library.is_null() && CStr::from_ptr(library) == c"hsa" {
-            super::attach(*tables, Route::Register);
+            from_register(*tables);
         }
         status
     }

@@ -16,8 +16,10 @@ pub struct Local {
     /// The top of the external id stack, and the `Vec<u64>` of those beneath it.
     pub external_id: Cell<u64>,
     pub outer_external_ids: Cell<*mut Vec<u64>>,
+    /// The tool interface's state.
+    pub tools: Cell<*mut c_void>,
     /// See [`super::quietly`].
-    pub quiet: Cell<bool>,
+    pub quiet: Cell<*const usize>,
     /// The exported `hsa_init` has recorded the call that is about to reach the table.
     pub in_exported_init: Cell<bool>,
     /// See [`super::descriptors::go_private`].

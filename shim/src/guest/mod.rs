@@ -6,12 +6,15 @@ pub mod fork;
 pub mod local;
 pub mod objects;
 pub mod pool;
+mod quiet;
 pub mod signals;
 pub mod threads;
 
 use std::ffi::c_int;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use quiet::{frame, is_quiet, quietly};
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
@@ -35,14 +38,6 @@ pub fn shielded<R>(work: impl FnOnce() -> R) -> Option<R> {
         pthread_setcancelstate(cancel_state, &mut cancel_state);
         *libc::__errno_location() = errno;
     }
-    result
-}
-
-/// Runs `work` with the HSA calls that it makes, directly or not, hidden from the trace and from tools.
-pub fn quietly<R>(work: impl FnOnce() -> R) -> R {
-    let was_quiet = local::current().quiet.replace(true);
-    let result = work();
-    local::current().quiet.set(was_quiet);
     result
 }
 

@@ -4,9 +4,8 @@ use hsatrace_format::schema::{Kind, Shape};
 
 use super::modes::{self, ACTIVE, FOLD, RECORD, WATCH};
 use super::values::{outputs, texts};
-use crate::guest::local;
 use crate::record::{self, Identity, calls, store};
-use crate::{session, tools};
+use crate::{guest, session, tools};
 
 /// Calls the runtime with the words of a function's arguments.
 pub type Forward = unsafe fn(&[u64]) -> u64;
@@ -34,7 +33,7 @@ pub struct Outcome {
 /// `arguments` are the program's arguments to the function that `shape` describes and `forward` calls.
 #[inline(always)]
 pub unsafe fn traced<const N: usize>(shape: &'static Shape, arguments: [u64; N], forward: Forward) -> u64 {
-    let frame = record::frame();
+    let frame = guest::frame();
     let has_text = shape.parameters.iter().any(|kind| matches!(kind, Kind::Text));
     if modes::of(shape.function) == ACTIVE | RECORD
         && !has_text
@@ -61,7 +60,7 @@ pub unsafe fn traced<const N: usize>(shape: &'static Shape, arguments: [u64; N],
 /// As for [`traced`].
 #[inline(never)]
 pub unsafe fn general(shape: &'static Shape, arguments: &[u64], forward: Forward, frame: usize) -> u64 {
-    let mut mode = if local::current().quiet.get() { ACTIVE } else { modes::of(shape.function) };
+    let mut mode = if guest::is_quiet() { ACTIVE } else { modes::of(shape.function) };
     if mode & ACTIVE == 0 {
         session::start();
         mode = modes::of(shape.function);

@@ -14,7 +14,8 @@ pub fn try_fast_entry(shape: Shape, arguments: &[u64], frame: usize) -> Option<u
         local,
         #[inline(always)]
         |lane| {
-            if lane.depth != 0 || local.quiet.get() || !lane.stream.is_on_fast_path(local.external_id.get()) {
+            if lane.depth != 0 || !local.quiet.get().is_null() || !lane.stream.is_on_fast_path(local.external_id.get())
+            {
                 return None;
             }
             let id = lane.next_id;

@@ -158,6 +158,7 @@ pub fn clean_up_at_thread_end() {
 
 /// Nothing is flushed: the lane's next thread appends to the same slot.
 extern "C" fn thread_ends(_: *mut c_void) {
+    crate::tools::thread_ends();
     let local = local::current();
     // A lane that was left in the middle of a record is not idle, and is never used again.
     let idle = NonNull::new(local.idle_lane.replace(null_mut()).cast::<Lane>());

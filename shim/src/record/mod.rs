@@ -13,7 +13,7 @@ mod slot;
 pub mod store;
 
 use hsatrace_format::records::{Encode, Notice, Property};
-pub use lane::{Identity, thread_end_key};
+pub use lane::{Identity, clean_up_at_thread_end, thread_end_key};
 pub use pending::Pending;
 
 use crate::{guest, session};
@@ -35,21 +35,12 @@ pub struct Cause {
 
 #[inline(never)]
 pub fn cause() -> Cause {
-    let ids = lane::with_lane(|lane| match lane.enclosing_call(frame()) {
+    let ids = lane::with_lane(|lane| match lane.enclosing_call(guest::frame()) {
         0 => (lane.tid, lane.take_id()),
         id => (lane.tid, id),
     });
     let (tid, correlation_id) = ids.unwrap_or_default();
     Cause { tid, correlation_id, external_id: guest::local::current().external_id.get() }
-}
-
-/// The stack pointer of the function that this is inlined into.
-#[inline(always)]
-pub fn frame() -> usize {
-    let pointer;
-    // SAFETY: this only reads a register.
-    unsafe { std::arch::asm!("mov {0}, rsp", out(reg) pointer, options(nomem, preserves_flags)) };
-    pointer
 }
 
 /// Records an event, unless recording is paused.

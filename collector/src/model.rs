@@ -51,8 +51,14 @@ pub enum Detail<'a> {
     },
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
+    #[inline(always)]
+    pub fn new(process: &'a Process, start_ns: u64, end_ns: Option<u64>, detail: Detail<'a>) -> Self {
+        Self { process, start_ns, end_ns, marker: None, foreign_pid: None, detail }
+    }
+
     /// The `kind` of the JSON lines.
+    #[inline]
     pub fn kind(&self) -> &'static str {
         match self.detail {
             Detail::Api(_) => "api",
@@ -72,6 +78,7 @@ impl Event<'_> {
     }
 
     /// [`Domains::NONE`] for a loss, which every selection of domains includes.
+    #[inline]
     pub fn domain(&self) -> Domains {
         match self.detail {
             Detail::Api(_) => Domains::API,
@@ -91,6 +98,7 @@ impl Event<'_> {
     }
 
     /// 0 if it never ended, or ended before it started.
+    #[inline]
     pub fn duration_ns(&self) -> u64 {
         self.end_ns.map_or(0, |end_ns| end_ns.saturating_sub(self.start_ns))
     }
@@ -148,6 +156,7 @@ impl<'a> Api<'a> {
         Value::number(self.function.result, self.call.end_ns.map(|_| self.call.result))
     }
 
+    #[inline]
     pub fn failed(&self) -> bool {
         self.call.end_ns.is_some() && self.function.result.is_failure(self.call.result)
     }

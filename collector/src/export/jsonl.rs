@@ -1,7 +1,44 @@
 //! JSON lines: one object for each event.
 
+use std::io::Write;
+
+use anyhow::Result;
+use hsatrace_format::settings::Domains;
+
+use super::fields::{self, Field, Value, Visitor};
 use crate::trace::Trace;
 
-pub fn write(_trace: &Trace, _out: &mut dyn std::io::Write) -> anyhow::Result<()> {
-    anyhow::bail!("not written yet")
+const BATCH_BYTES: usize = 512 << 10;
+
+/// Returns how many lines were written.
+pub fn write(trace: &Trace, out: &mut dyn Write) -> Result<u64> {
+    let (mut batch, mut lines) = (Members(Vec::new()), 0);
+    trace.merge(Domains::ALL, |event| {
+        let start = batch.0.len();
+        fields::visit_common(event, &mut batch);
+        fields::visit_detail(event, &mut batch);
+        batch.0[start] = b'{';
+        batch.0.extend_from_slice(b"}\n");
+        lines += 1;
+        if batch.0.len() >= BATCH_BYTES {
+            out.write_all(&batch.0)?;
+            batch.0.clear();
+        }
+        Ok(())
+    })?;
+    out.write_all(&batch.0)?;
+    Ok(lines)
+}
+
+/// Writes each field after a comma.
+struct Members(Vec<u8>);
+
+impl Visitor for Members {
+    #[inline(always)]
+    fn field(&mut self, field: Field, value: Value) {
+        self.0.extend_from_slice(b",\"");
+        self.0.extend_from_slice(field.name().as_bytes());
+        self.0.extend_from_slice(b"\":");
+        fields::write_json(value, &mut self.0);
+    }
 }

@@ -1,21 +1,49 @@
 //! Reading trace directories.
-#![allow(unused)]
+//!
+//! Opening a trace reads only definitions, slots and chunk headers. [`Trace::merge`] and [`Trace::scan_calls`] then
+//! stream the records. Damage never fails either: it becomes losses, and sentences in [`Trace::damage`].
 
+mod calls;
+mod clocks;
+mod cursor;
+mod definitions;
+mod discover;
+mod driver;
+mod frame;
+mod index;
+mod liveness;
+mod load;
+mod loss;
+mod markers;
+mod merge;
+mod merger;
 mod process;
+mod recorded;
+mod salvage;
+mod scan;
 mod selection;
+mod storage;
+mod survey;
+mod wire;
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use hsatrace_format::settings::Domains;
-
-pub use process::*;
+use anyhow::{Result, ensure};
+use discover::{Files, Search};
+use hsatrace_format::settings::{Domains, Patterns};
+pub use loss::Loss;
+pub use process::{Agent, Clock, KernelSymbol, Liveness, Module, Node, Notice, Process, Stack};
+use recorded::{Recorded, source_of};
 pub use selection::{Input, Selection};
+pub use survey::Counts;
 
-use crate::model::Event;
+use crate::progress::Progress;
+use crate::{output, text};
 
 /// The selected processes of some trace directories, as they stood when they were opened.
+#[derive(Default)]
 pub struct Trace {
     /// In order of rank, host and start.
     pub processes: Vec<Process>,
@@ -23,43 +51,133 @@ pub struct Trace {
     pub clocks: Vec<Clock>,
     /// When the earliest process began, selected or not: the zero of `--from` and `--to`.
     pub start_ns: u64,
+    /// Overrides how much memory a merge gives to open chunks.
+    pub budget_bytes: Option<usize>,
+    /// One for each process.
+    recorded: Vec<Recorded>,
+    from_ns: u64,
+    to_ns: u64,
+    domains: Domains,
+    markers: Option<Patterns>,
+    unreadable: Vec<String>,
+    listeners: driver::Listeners,
+    unknown_symbol: Arc<KernelSymbol>,
+    scratch: storage::Scratch,
+}
+
+/// What one process's part of the trace holds, whatever the selected time, markers and domains.
+pub struct Holdings {
+    pub counts: Counts,
+    pub losses: Vec<Loss>,
+    pub was_paused: bool,
 }
 
 impl Trace {
     /// Fails, naming the cause, if a directory holds no trace or the selection matches no process.
     pub fn open(directories: &[PathBuf], selection: &Selection) -> Result<Self> {
-        bail!("not written yet")
+        let mut search = Search::of(directories)?;
+        let unreadable = std::mem::take(&mut search.unreadable);
+        let mut trace = Self { unreadable, ..Self::load(search.into_files().collect(), &|_| true)? };
+        trace.select(selection)?;
+        Ok(trace)
     }
 
     /// Opens only the processes that `keep` accepts by their identity. There may be none, or no directory.
     pub fn open_matching(directory: &Path, keep: &dyn Fn(&Process) -> bool) -> Result<Self> {
-        bail!("not written yet")
+        Self::load(Search::shallow(directory)?.into_files().collect(), keep)
+    }
+
+    /// Opens the processes with these [`Process::stem`]s, and touches no other file.
+    pub fn open_stems(stems: &[PathBuf]) -> Result<Self> {
+        Self::load(stems.iter().map(|stem| Files::with_stem(stem)).collect(), &|_| true)
+    }
+
+    fn load(files: Vec<Files>, keep: &dyn Fn(&Process) -> bool) -> Result<Self> {
+        let unknown_symbol = KernelSymbol { raw_name: "(unknown kernel)".into(), ..KernelSymbol::default() }.into();
+        let mut trace = Self { domains: Domains::ALL, to_ns: u64::MAX, unknown_symbol, ..Self::default() };
+        let (mut shared, mut loaded) = (definitions::Shared::default(), Vec::new());
+        let progress = Progress::new("Opening", files.len() as u64);
+        for files in files {
+            let loader = load::Loader::identify(files)?;
+            if keep(&loader.process) {
+                loaded.push(loader.load(&mut shared, &trace.scratch)?);
+            }
+            progress.advance(1);
+        }
+        loaded.sort_by_cached_key(|(process, _)| (process.rank.is_none(), process.rank, process.host.clone(), process.start_ns));
+        trace.set_processes(loaded);
+        liveness::note_replaced(trace.processes.iter_mut());
+        process::label(&mut trace.processes);
+        trace.processes.iter().for_each(|process| trace.listeners.add(process));
+        trace.align_clocks()?;
+        trace.start_ns = trace.processes.iter().map(|process| process.start_ns).filter(|&ns| ns > 0).min().unwrap_or(0);
+        Ok(trace)
+    }
+
+    fn set_processes(&mut self, processes: Vec<(Process, Recorded)>) {
+        (self.processes, self.recorded) = processes.into_iter().unzip();
+        self.processes.iter_mut().enumerate().for_each(|(index, process)| process.index = index);
+    }
+
+    fn select(&mut self, selection: &Selection) -> Result<()> {
+        self.from_ns = selection.from.map_or(0, |moment| moment.resolve(self.start_ns));
+        self.to_ns = selection.to.map_or(u64::MAX, |moment| moment.resolve(self.start_ns));
+        ensure!(self.from_ns <= self.to_ns, "the time window is empty: --from is later than --to");
+        (self.domains, self.markers) = (selection.domains(), selection.marker_patterns());
+
+        if !self.processes.iter().any(|process| selection.has_process(process)) {
+            let describe = |process: &Process| match process.rank {
+                Some(rank) => format!("{}:{} ({}, rank {rank})", process.host, process.pid, process.program()),
+                None => format!("{}:{} ({}, no rank)", process.host, process.pid, process.program()),
+            };
+            let known: Vec<_> = self.processes.iter().take(8).map(describe).collect();
+            let more = if self.processes.len() > known.len() { " and more" } else { "" };
+            anyhow::bail!("no process matches the selected rank or process; the trace has {}{more}", known.join(", "));
+        }
+        let all = std::mem::take(&mut self.processes).into_iter().zip(std::mem::take(&mut self.recorded));
+        self.set_processes(all.filter(|(process, _)| selection.has_process(process)).collect());
+        Ok(())
     }
 
     /// The selected time window on the common clock.
     pub fn window(&self) -> RangeInclusive<u64> {
-        0..=u64::MAX
+        self.from_ns..=self.to_ns
     }
 
-    /// Calls back with each selected event of `domains`, and each loss, in order of start. It can be repeated.
-    pub fn merge(&self, domains: Domains, visit: impl FnMut(&Event) -> Result<()>) -> Result<()> {
-        bail!("not written yet")
+    /// Whether a time window, markers or domains leave out some of the selected processes' records.
+    pub fn is_narrowed(&self) -> bool {
+        self.window() != (0..=u64::MAX) || self.markers.is_some() || self.domains != Domains::ALL
     }
 
-    /// Gives each selected call, in no order, to one of several threads, and returns each thread's state.
-    pub fn scan_calls<S: Send>(
-        &self,
-        new: impl Fn() -> S + Sync,
-        visit: impl Fn(&mut S, &Event) + Sync,
-    ) -> Result<Vec<S>> {
-        bail!("not written yet")
+    /// Reads no chunk of calls, so damage inside those shows only after a merge or a scan.
+    pub fn holdings(&self, process: &Process) -> Result<Holdings> {
+        let (survey, recorded) = (self.survey(process.index)?, &self.recorded[process.index]);
+        let api = recorded.calls.iter().map(|chunk| chunk.readable_records()).fold(0, u64::saturating_add);
+        let damaged = recorded.chunks().filter(|chunk| chunk.is_damaged());
+        let damaged = damaged.map(|chunk| Loss::new(source_of(chunk.header.kind), chunk.damaged_records(), "damaged chunks"));
+        let mut losses = survey.losses.clone();
+        recorded.gaps.iter().map(|(_, loss)| loss.clone()).chain(damaged).for_each(|loss| loss.add_to(&mut losses));
+        Ok(Holdings { counts: Counts { api, ..survey.counts }, losses, was_paused: survey.was_paused || process.paused })
     }
 
     /// One sentence for each part of the trace that was found damaged or missing. Complete after a merge.
     pub fn damage(&self) -> Vec<String> {
-        Vec::new()
+        let mut sentences = self.unreadable.clone();
+        for (process, recorded) in self.processes.iter().zip(&self.recorded) {
+            sentences.extend_from_slice(&recorded.damage);
+            let damaged = recorded.chunks().filter(|chunk| chunk.is_damaged()).count() as u64;
+            if damaged > 0 {
+                let chunks = text::counted(damaged, "damaged chunk", "damaged chunks");
+                sentences.push(format!("{} has {chunks}", process.stem.display()));
+            }
+        }
+        sentences
     }
 
     /// Tells the user of damage, losses, a simulated run and the alignment of hosts. Call it after the merge.
-    pub fn warn(&self) {}
+    pub fn warn(&self) {
+        if let Ok(capture) = crate::report::Capture::of(self) {
+            capture.warnings().iter().for_each(|line| output::tell(text::safe(line)));
+        }
+    }
 }

@@ -88,6 +88,32 @@ impl Process {
     }
 }
 
+/// Gives each process the shortest of its names that no other has.
+pub(super) fn label(processes: &mut [Process]) {
+    let several_hosts = processes.iter().any(|process| process.host != processes[0].host);
+    let name = |process: &Process, detail: usize| {
+        let Process { host, pid, index, .. } = process;
+        let place = if several_hosts { format!("{host} pid {pid}") } else { format!("pid {pid}") };
+        match (process.rank, detail) {
+            (Some(rank), 0) => format!("rank {rank}"),
+            (Some(rank), 1) => format!("rank {rank} {place}"),
+            (Some(rank), _) => format!("rank {rank} {place} #{index}"),
+            (None, 0 | 1) => place,
+            (None, _) => format!("{place} #{index}"),
+        }
+    };
+    for detail in (0..3).rev() {
+        let mut uses = FxHashMap::<_, usize>::default();
+        processes.iter().for_each(|process| *uses.entry(name(process, detail)).or_default() += 1);
+        for process in processes.iter_mut() {
+            let label = name(process, detail);
+            if uses[&label] == 1 {
+                process.label = label;
+            }
+        }
+    }
+}
+
 /// How a process stood when the trace was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,0 +1,107 @@
+//! Turning definition records into a [`Process`].
+
+use std::collections::hash_map::Entry;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use hsatrace_format::records::{self, Record};
+use hsatrace_format::schema::{BUILT_IN, Schema};
+use hsatrace_format::settings::Domains;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Agent, KernelSymbol, Module, Node, Notice, Process, Stack};
+
+/// What processes have in common is kept once, or a thousand ranks would hold a thousand copies.
+#[derive(Default)]
+pub struct Shared {
+    schemas: FxHashMap<String, Option<Arc<Schema>>>,
+    texts: FxHashSet<Arc<str>>,
+    symbols: FxHashMap<(Arc<str>, [u32; 4]), Arc<KernelSymbol>>,
+}
+
+impl Shared {
+    pub fn built_in_schema(&mut self) -> Option<Arc<Schema>> {
+        self.schema(BUILT_IN)
+    }
+
+    fn schema(&mut self, description: &str) -> Option<Arc<Schema>> {
+        self.schemas.entry(description.into()).or_insert_with(|| Schema::parse(description).map(Arc::new)).clone()
+    }
+
+    fn text(&mut self, text: &str) -> Arc<str> {
+        self.texts.get(text).cloned().unwrap_or_else(|| {
+            let text: Arc<str> = text.into();
+            self.texts.insert(text.clone());
+            text
+        })
+    }
+
+    fn symbol(&mut self, record: records::KernelSymbol) -> Arc<KernelSymbol> {
+        let records::KernelSymbol { sgprs, vgprs, accum_vgprs, kernarg_bytes, .. } = record;
+        let (raw_name, index) = (self.text(&String::from_utf8_lossy(record.name)), self.symbols.len() + 1);
+        match self.symbols.entry((raw_name.clone(), [sgprs, vgprs, accum_vgprs, kernarg_bytes])) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => {
+                let name = Default::default();
+                let symbol = KernelSymbol { index, raw_name, sgprs, vgprs, accum_vgprs, kernarg_bytes, name };
+                place.insert(symbol.into()).clone()
+            }
+        }
+    }
+
+    /// Adds any definition but the process's own description.
+    pub fn define(&mut self, process: &mut Process, record: Record) {
+        match record {
+            Record::Functions(functions) => process.schema = self.schema(functions.description),
+            Record::Property(property) => drop(process.properties.insert(property.name.into(), property.value.into())),
+            Record::Notice(notice) => {
+                process.notices.push(Notice { topic: notice.topic.into(), message: notice.message.into() });
+            }
+            Record::Node(records::Node { node, gpu_id, name, properties, vram_bytes, .. }) => {
+                let properties = self.text(properties);
+                process.nodes.push(Node { node, gpu_id, name: name.into(), properties, vram_bytes });
+            }
+            Record::Agent(records::Agent { handle, gpu_id, node, name, product, .. }) => {
+                process.agents.push(Agent { handle, gpu_id, node, name: name.into(), product: product.into() });
+            }
+            Record::Queue(queue) => drop(process.queues.insert(queue.id, queue)),
+            Record::KernelSymbol(symbol) => drop(process.symbols.insert(symbol.id, self.symbol(symbol))),
+            Record::Module(records::Module { start_ns, start_address, end_address, bias, path, build_id, .. }) => {
+                let (path, build_id) = (OsStr::from_bytes(path).into(), build_id.into());
+                process.modules.push(Module { start_ns, start_address, end_address, bias, path, build_id });
+            }
+            Record::Stack(stack) => {
+                let frames = stack.frames.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+                process.stacks.insert(stack.id, Stack { start_ns: stack.start_ns, frames });
+            }
+            Record::ThreadName(thread) => {
+                process.thread_names.insert(thread.tid, String::from_utf8_lossy(thread.name).into());
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn describe(record: records::Process) -> Process {
+    let arguments = record.command.strip_suffix(&[0]).unwrap_or(record.command).split(|&byte| byte == 0);
+    Process {
+        host: record.host.into(),
+        boot_id: record.boot_id.into(),
+        pid: record.pid,
+        parent_pid: record.parent_pid,
+        start_ticks: record.start_ticks,
+        pid_namespace: record.pid_namespace,
+        command: arguments.map(|argument| String::from_utf8_lossy(argument).into()).collect(),
+        rank: record.rank,
+        world_size: record.world_size,
+        session_ns: record.session_ns,
+        domains: Domains(record.domains),
+        page_bytes: record.page_bytes,
+        ring_bytes: record.ring_bytes,
+        tracer_version: record.tracer_version.into(),
+        start_ns: record.start_ns,
+        realtime_ns: record.realtime_ns,
+        ..Process::default()
+    }
+}

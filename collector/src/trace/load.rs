@@ -1,0 +1,192 @@
+//! Opening one process: its description, its definitions and the list of its chunks.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use hsatrace_format::VERSION;
+use hsatrace_format::chunk::kind;
+use hsatrace_format::files::{FileHeader, FileKind, parse_stem};
+use hsatrace_format::records::Record;
+use hsatrace_format::settings::Domains;
+use hsatrace_format::slots::{PROCESS_CHUNK_OFFSET, SlotsHeader};
+
+use super::definitions::{Shared, describe};
+use super::discover::{Files, Found};
+use super::frame::frames;
+use super::index::{self, ChunkFile};
+use super::recorded::Recorded;
+use super::salvage::Salvage;
+use super::storage::{Chunk, ChunkReader, Scratch};
+use super::{Liveness, Notice, Process, liveness};
+
+/// A process of which only the description has been read.
+pub struct Loader {
+    pub process: Process,
+    files: Files,
+    local_slots: Option<PathBuf>,
+    damage: Vec<String>,
+}
+
+impl Loader {
+    /// Fails if a file is of a newer format, or if none can be opened.
+    pub fn identify(files: Files) -> Result<Self> {
+        let mut loader = Self { process: Process::default(), files, local_slots: None, damage: Vec::new() };
+        loader.check_versions()?;
+        let places = [(FileKind::Trace, FileHeader::BYTES), (FileKind::Slots, PROCESS_CHUNK_OFFSET)];
+        if !places.into_iter().any(|(kind, offset)| loader.read_description(kind, offset as u64).is_some()) {
+            let name = loader.files.stem.file_name().unwrap_or_default().to_string_lossy();
+            let (host, pid) = parse_stem(&name).unwrap_or(("unknown", 0));
+            loader.process = Process { host: host.into(), pid, domains: Domains::ALL, ..Process::default() };
+            loader.damage.push(format!("the description of process {pid} is lost, with its rank and its command"));
+        }
+        loader.process.stem = loader.files.stem.clone();
+        Ok(loader)
+    }
+
+    fn check_versions(&mut self) -> Result<()> {
+        for kind in FileKind::ALL {
+            let Some(Found { path, bytes, .. }) = self.files.get(kind) else { continue };
+            let shown = path.display();
+            match index::version(kind, path) {
+                Ok(Some(version)) => ensure!(
+                    version <= VERSION,
+                    "{shown} has trace format version {version}, which is newer than the version {VERSION} that this \
+                     hsatrace reads: upgrade hsatrace"
+                ),
+                Ok(None) if *bytes == 0 => self.damage.push(format!("{shown} is empty")),
+                Ok(None) => self.damage.push(format!("{shown} has a damaged header")),
+                Err(error) => anyhow::bail!("cannot read {shown}: {error}"),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_description(&mut self, kind: FileKind, offset: u64) -> Option<()> {
+        let chunk = ChunkFile::open(&self.files.get(kind)?.path).ok()?.chunk_at(offset)?;
+        let mut payload = Vec::new();
+        ChunkReader::default().read(&chunk, &mut payload);
+        let Record::Process(record) = Record::read(&mut &payload[..]).ok()? else { return None };
+        self.local_slots = (!record.slots_path.is_empty()).then(|| OsStr::from_bytes(record.slots_path).into());
+        self.process = describe(record);
+        Some(())
+    }
+
+    /// Slots are read before the chunk files, so that a slot flushed meanwhile is found twice rather than never.
+    pub fn load(mut self, shared: &mut Shared, scratch: &Scratch) -> Result<(Process, Recorded)> {
+        let is_running = liveness::is_running(&self.process);
+        let is_snapshot = self.files.is_snapshot();
+        let may_change = |status: Option<&SlotsHeader>| {
+            !is_snapshot && is_running.unwrap_or(status.is_some_and(|status| status.finished == 0))
+        };
+        let salvage = self.salvage(scratch, is_snapshot, may_change);
+        let status = salvage.as_ref().and_then(|salvage| salvage.status);
+        let is_live = may_change(status.as_ref());
+        self.process.paused = status.is_some_and(|status| status.paused == 1);
+        self.process.liveness = match (status.map(|status| status.finished), is_running) {
+            (Some(1), _) => Liveness::Exited,
+            (_, Some(true)) => Liveness::Running,
+            (Some(_), Some(false)) if !is_snapshot => Liveness::Killed,
+            _ => Liveness::Unknown,
+        };
+        if is_running == Some(true) && self.files.any().is_some_and(|found| found.bytes < FileHeader::BYTES as u64) {
+            self.damage.clear();
+        }
+
+        let mut chunks = self.index(FileKind::Trace, |file| file.index_trace(is_running == Some(true)))?;
+        if self.process.ring_bytes > 0 || self.files.get(FileKind::Ring).is_some() {
+            chunks.extend(self.index(FileKind::Ring, |file| file.index_ring(is_live.then_some(scratch)))?);
+        }
+        self.define(shared, &chunks);
+        let slots = salvage.iter().flat_map(|salvage| &salvage.slots);
+        if self.process.schema.is_none()
+            && let Some(calls) = chunks.iter().chain(slots).find(|chunk| chunk.header.kind == kind::CALLS)
+        {
+            self.process.schema = shared.built_in_schema().filter(|schema| schema.checksum == calls.header.schema);
+        }
+
+        let mut recorded = Recorded::assemble(&self.process, chunks, salvage, is_live);
+        recorded.argument = self.files.argument;
+        recorded.damage.splice(..0, self.damage);
+        let headers = || recorded.chunks().map(|chunk| chunk.header);
+        if self.process.start_ns == 0 && self.process.boot_id.is_empty() {
+            self.process.start_ns = headers().map(|header| header.first_ns).min().unwrap_or(0);
+        }
+        self.process.last_ns = headers().map(|header| header.last_ns).fold(self.process.start_ns, u64::max);
+        Ok((self.process, recorded))
+    }
+
+    fn salvage(
+        &mut self,
+        scratch: &Scratch,
+        is_snapshot: bool,
+        may_change: impl Fn(Option<&SlotsHeader>) -> bool,
+    ) -> Option<Salvage> {
+        // A trace from someone else must not make us read a file of our own.
+        let owner = self.files.any().map(|found| found.owner);
+        let local = self.local_slots.clone().filter(|_| !is_snapshot && liveness::ran_on_this_boot(&self.process));
+        if let Some(local) = local.and_then(Found::at).filter(|found| Some(found.owner) == owner)
+            && let Ok(salvage) = Salvage::read(&local.path, scratch, |_| true)
+            && salvage.status.is_some()
+        {
+            self.note_faults(&local.path, &salvage.faults);
+            return Some(salvage);
+        }
+        let Some(Found { path, .. }) = self.files.get(FileKind::Slots).cloned() else {
+            self.note_missing(FileKind::Slots, "the newest records of each thread");
+            return None;
+        };
+        let salvage = Salvage::read(&path, scratch, may_change);
+        let salvage = salvage.map_err(|error| self.note_faults(&path, &[format!("cannot be read: {error:#}")])).ok()?;
+        self.note_faults(&path, &salvage.faults);
+        if let Some(local) = &self.local_slots
+            && !is_snapshot
+            && salvage.status.is_some_and(|status| status.finished == 0)
+            && (salvage.is_sealed || salvage.slots.is_empty())
+        {
+            let (local, host) = (local.display(), &self.process.host);
+            let message = format!("the newest records may be missing: they are in {local} on {host}");
+            self.process.notices.push(Notice { topic: "trace".into(), message });
+        }
+        Some(salvage)
+    }
+
+    fn index(&mut self, kind: FileKind, list: impl Fn(&ChunkFile) -> Result<index::Index>) -> Result<Vec<Chunk>> {
+        let Some(Found { path, .. }) = self.files.get(kind).cloned() else {
+            self.note_missing(kind, "the older records");
+            return Ok(Vec::new());
+        };
+        let index = list(&ChunkFile::open(&path)?)?;
+        self.note_faults(&path, &index.faults);
+        Ok(index.chunks)
+    }
+
+    fn define(&mut self, shared: &mut Shared, chunks: &[Chunk]) {
+        let (mut reader, mut payload, mut damaged) = (ChunkReader::default(), Vec::new(), 0);
+        for chunk in chunks.iter().filter(|chunk| chunk.header.kind == kind::DEFINITIONS) {
+            reader.read(chunk, &mut payload);
+            for frame in frames(chunk, &payload) {
+                match frame.record() {
+                    Ok(record) => shared.define(&mut self.process, record),
+                    Err(_) => chunk.note_damage(0),
+                }
+            }
+            damaged += u64::from(chunk.is_damaged());
+        }
+        if damaged > 0 {
+            let definitions = crate::text::counted(damaged, "damaged definition", "damaged definitions");
+            let path = self.files.stem.with_extension(FileKind::Trace.extension());
+            self.note_faults(&path, &[format!("has {definitions}, so some names may be missing")]);
+        }
+    }
+
+    fn note_faults(&mut self, path: &Path, faults: &[String]) {
+        self.damage.extend(faults.iter().map(|fault| format!("{} {fault}", path.display())));
+    }
+
+    fn note_missing(&mut self, kind: FileKind, content: &str) {
+        let path = self.files.stem.with_extension(kind.extension());
+        self.note_faults(&path, &[format!("is missing, and with it {content}")]);
+    }
+}

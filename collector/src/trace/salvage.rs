@@ -1,0 +1,147 @@
+//! Reading a slots file: the records that were not written as chunks yet, and the events that have not ended.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use hsatrace_format::chunk::{ChunkHeader, kind};
+use hsatrace_format::files::FileKind;
+use hsatrace_format::records::Record;
+use hsatrace_format::slots::{CELLS, HEADER_PAGE_BYTES, SEGMENT_BYTES, SEGMENT_MAGIC, SegmentHeader, SlotsHeader};
+
+use super::frame::ChunkBuilder;
+use super::storage::{Chunk, Place, Scratch, read_at};
+use crate::text;
+
+const MAX_SEGMENTS: u64 = 1 << 18;
+/// How often to read a slot again that its owner flushed while we read it.
+const ATTEMPTS: usize = 10;
+
+#[derive(Default)]
+pub struct Salvage {
+    /// None if it is damaged.
+    pub status: Option<SlotsHeader>,
+    /// Their headers lack the flags, the number of records and the times. A damaged one has no payload.
+    pub slots: Vec<Chunk>,
+    pub cells: Vec<Chunk>,
+    /// Segments that are cut off or unreadable.
+    pub unreadable: u64,
+    /// Slots are sealed at exit, and in the copy that is kept of slots mapped from elsewhere.
+    pub is_sealed: bool,
+    pub faults: Vec<String>,
+}
+
+impl Salvage {
+    /// `may_change` says, given the header, whether a process may still be writing.
+    pub fn read(path: &Path, scratch: &Scratch, may_change: impl Fn(Option<&SlotsHeader>) -> bool) -> Result<Self> {
+        let file = File::open(path)?;
+        let status = SlotsHeader::read(read_at(&file, 0, &mut [0; size_of::<SlotsHeader>()])?);
+        let has_header = super::index::version(FileKind::Slots, path)?.is_some();
+        let status = status.filter(|status| has_header && status.finished <= 1 && status.paused <= 1);
+        let length = file.metadata()?.len();
+        let segments = length.saturating_sub(HEADER_PAGE_BYTES as u64).div_ceil(SEGMENT_BYTES as u64);
+        ensure!(segments <= MAX_SEGMENTS, "it is over 16 GiB");
+
+        let is_live = may_change(status.as_ref());
+        let mut reader = SegmentReader { file, path: path.into(), scratch, is_live, buffer: vec![0; SEGMENT_BYTES] };
+        let mut salvage = Self { status, ..Self::default() };
+        let mut cells = ChunkBuilder::new(scratch);
+        // Cells come first: an event that ends meanwhile is then seen twice, which is mended, rather than never.
+        let mut slot_offsets = Vec::new();
+        for index in 0..segments {
+            let offset = HEADER_PAGE_BYTES as u64 + index * SEGMENT_BYTES as u64;
+            let is_expected = !is_live && status.is_some_and(|status| index + 1 < status.segments.into());
+            match reader.header(offset).map(|header| (header.magic, header.kind)) {
+                Some((0, 0)) if !is_expected => {}
+                Some((0, _)) if is_live || status.is_some_and(|status| status.finished == 0) => {}
+                Some((SEGMENT_MAGIC, CELLS)) => salvage.unreadable += u64::from(!reader.cells(offset, &mut cells)?),
+                Some((SEGMENT_MAGIC, _)) => slot_offsets.push(offset),
+                _ => salvage.unreadable += 1,
+            }
+        }
+        for offset in slot_offsets {
+            reader.slot(offset, &mut salvage)?;
+        }
+        salvage.cells = cells.finish()?;
+
+        let cut_off = status.map_or(0, |status| u64::from(status.segments).saturating_sub(segments));
+        if salvage.unreadable > 0 {
+            let buffers = text::counted(salvage.unreadable, "buffer", "buffers");
+            salvage.faults.push(format!("is damaged or truncated: {buffers} of the newest records cannot be read"));
+        }
+        if cut_off > 0 || length < HEADER_PAGE_BYTES as u64 {
+            salvage.faults.push("is truncated: some of the newest records may be missing".into());
+            salvage.unreadable += cut_off.max(1);
+        }
+        Ok(salvage)
+    }
+}
+
+struct SegmentReader<'a> {
+    file: File,
+    path: Arc<Path>,
+    scratch: &'a Scratch,
+    is_live: bool,
+    buffer: Vec<u8>,
+}
+
+impl SegmentReader<'_> {
+    fn header(&self, offset: u64) -> Option<SegmentHeader> {
+        SegmentHeader::read(read_at(&self.file, offset, &mut [0; SegmentHeader::BYTES]).ok()?)
+    }
+
+    /// Says whether the table was intact.
+    fn cells(&mut self, offset: u64, into: &mut ChunkBuilder) -> Result<bool> {
+        let segment = read_at(&self.file, offset, &mut self.buffer)?;
+        let Some(header) = SegmentHeader::read(segment) else { return Ok(false) };
+        let mut intact = segment.len() == SEGMENT_BYTES;
+        for cell in header.cells(&segment[SegmentHeader::BYTES..]) {
+            let is_whole = |bytes: &&[u8]| {
+                let mut rest = *bytes;
+                Record::read(&mut rest).is_ok_and(|record| super::frame::pending_id(&record).is_some()) && rest.is_empty()
+            };
+            match cell.ok().filter(is_whole) {
+                Some(record) => into.push(record)?,
+                None => intact = false,
+            }
+        }
+        Ok(intact || self.is_live)
+    }
+
+    fn slot(&mut self, offset: u64, salvage: &mut Salvage) -> Result<()> {
+        let body_offset = offset + SegmentHeader::BYTES as u64;
+        for _ in 0..ATTEMPTS {
+            let Some(segment) = self.header(offset) else { break };
+            let wanted = segment.payload_bytes().min(SEGMENT_BYTES - SegmentHeader::BYTES);
+            let length = read_at(&self.file, body_offset, &mut self.buffer[..wanted])?.len();
+            if self.is_live && self.header(offset).is_none_or(|after| after.sequence() != segment.sequence()) {
+                continue;
+            }
+            let Ok(kind @ (kind::CALLS | kind::EVENTS)) = u16::try_from(segment.kind) else { break };
+            let header = ChunkHeader {
+                kind,
+                schema: segment.schema,
+                stream: segment.stream,
+                sequence: segment.sequence(),
+                records_before: segment.records_before(),
+                ..ChunkHeader::default()
+            };
+            // What is left of a slot that was cut short cannot be checked against its seal, but is a prefix.
+            let is_cut = length < wanted;
+            let payload = &self.buffer[..length];
+            let is_sound = is_cut || (length == segment.payload_bytes() && segment.seal_holds(payload));
+            salvage.is_sealed |= segment.seal != 0;
+            salvage.unreadable += u64::from(is_cut || !is_sound);
+            let payload = if is_sound { payload } else { &[] };
+            let place = match self.is_live {
+                true => self.scratch.keep(payload)?,
+                false => Place::File { path: self.path.clone(), offset: body_offset },
+            };
+            salvage.slots.push(Chunk::sealed(header, payload, place));
+            return Ok(());
+        }
+        salvage.unreadable += u64::from(!self.is_live);
+        Ok(())
+    }
+}

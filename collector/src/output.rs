@@ -42,8 +42,8 @@ pub fn write_to<T>(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Re
     Ok(value)
 }
 
-/// `/dev/stdout` is one even when the shell has pointed it at a file.
-fn is_stream(path: &Path) -> bool {
+/// Whether `path` is a pipe or a device. `/dev/stdout` is one even when the shell has pointed it at a file.
+pub fn is_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
         || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }

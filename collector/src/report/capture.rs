@@ -127,8 +127,13 @@ impl Capture {
         let (name, domain) = Domains::NAMED[position];
         let any_has = |name| processes.iter().find_map(|process| process.property(name));
         let notices: Vec<_> = self.notices.iter().filter(|notice| notice.topic == name).collect();
-        let sources = if domain == Domains::API { [Loss::CALLS, Loss::OVERWRITTEN_CALLS] } else { [Loss::EVENTS, Loss::OVERWRITTEN_EVENTS] };
-        let is_its_loss = |loss: &Loss| sources.contains(&&*loss.source) || [name, Loss::TRACE].contains(&&*loss.source);
+        let sources = if domain == Domains::API {
+            [Loss::CALLS, Loss::OVERWRITTEN_CALLS]
+        } else {
+            [Loss::EVENTS, Loss::OVERWRITTEN_EVENTS]
+        };
+        let is_its_loss =
+            |loss: &Loss| sources.contains(&&*loss.source) || [name, Loss::TRACE].contains(&&*loss.source);
         if !processes.iter().any(|process| process.domains.contains(domain)) {
             "left out by --trace or HSATRACE_TRACE".into()
         } else if !notices.is_empty() {
@@ -176,9 +181,13 @@ impl Capture {
     fn caveats(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.simulated {
-            lines.push("Simulated run: the driver was a simulation, so GPU times and events are not a real GPU's".into());
+            lines.push(
+                "Simulated run: the driver was a simulation, so GPU times and events are not a real GPU's".into(),
+            );
         }
-        lines.extend(self.losses.iter().map(|loss| format!("{}: {loss}", if loss.is_overwritten() { "Ring" } else { "Loss" })));
+        lines.extend(
+            self.losses.iter().map(|loss| format!("{}: {loss}", if loss.is_overwritten() { "Ring" } else { "Loss" })),
+        );
         lines.extend(at_most(self.damage.iter().map(|sentence| format!("Damage: {sentence}"))));
         for (state, words) in [
             (Liveness::Running, "still running; this is what it has recorded so far"),
@@ -191,7 +200,9 @@ impl Capture {
                 lines.push(format!("{}: {words}", labels.join(", ")));
             }
         }
-        lines.extend(at_most(self.clocks.iter().skip(1).map(|clock| format!("Clock: {}", clock.describe(&self.clocks[0])))));
+        lines.extend(at_most(
+            self.clocks.iter().skip(1).map(|clock| format!("Clock: {}", clock.describe(&self.clocks[0]))),
+        ));
         lines
     }
 
@@ -239,7 +250,11 @@ fn remarks(processes: &[Process], was_paused: bool) -> Vec<Remark> {
     if was_paused {
         counts.insert(("recording", "recording was paused for part or all of the run"), processes.len());
     }
-    let remark = |((topic, message), processes): ((&str, &str), usize)| Remark { topic: topic.into(), message: message.into(), processes };
+    let remark = |((topic, message), processes): ((&str, &str), usize)| Remark {
+        topic: topic.into(),
+        message: message.into(),
+        processes,
+    };
     counts.into_iter().map(remark).collect()
 }
 

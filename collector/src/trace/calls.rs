@@ -22,9 +22,18 @@ pub struct Walk<'t> {
 
 impl<'t> Walk<'t> {
     /// Fills `payload`. None if the chunk cannot be read.
-    pub fn start(schema: &'t Schema, chunk: &'t Chunk, reader: &mut ChunkReader, payload: &mut Vec<u8>) -> Option<Self> {
-        (chunk.header.schema == schema.checksum && reader.read(chunk, payload))
-            .then(|| Self { schema, chunk, decoder: Decoder::new(schema), records: 0 })
+    pub fn start(
+        schema: &'t Schema,
+        chunk: &'t Chunk,
+        reader: &mut ChunkReader,
+        payload: &mut Vec<u8>,
+    ) -> Option<Self> {
+        (chunk.header.schema == schema.checksum && reader.read(chunk, payload)).then(|| Self {
+            schema,
+            chunk,
+            decoder: Decoder::new(schema),
+            records: 0,
+        })
     }
 
     #[inline(always)]

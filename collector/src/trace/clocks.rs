@@ -45,7 +45,8 @@ impl Trace {
             clock.offset_ns = offset.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
             clock.drift_ns = boot.spread_ns().saturating_add(samples[0].spread_ns());
             let errors = boot.max_error_ns.zip(samples[0].max_error_ns);
-            clock.uncertainty_ns = errors.map(|(own, common)| own.saturating_add(common).saturating_add(clock.drift_ns));
+            clock.uncertainty_ns =
+                errors.map(|(own, common)| own.saturating_add(common).saturating_add(clock.drift_ns));
         }
         for (process, recorded) in self.processes.iter_mut().zip(&mut self.recorded) {
             process.clock = match process.clock {
@@ -57,7 +58,9 @@ impl Trace {
             let modules = process.modules.iter_mut().map(|module| &mut module.start_ns);
             let stacks = process.stacks.values_mut().map(|stack| &mut stack.start_ns);
             let queues = process.queues.values_mut().map(|queue| &mut queue.start_ns);
-            for ns in [&mut process.start_ns, &mut process.last_ns].into_iter().chain(modules).chain(stacks).chain(queues) {
+            for ns in
+                [&mut process.start_ns, &mut process.last_ns].into_iter().chain(modules).chain(stacks).chain(queues)
+            {
                 *ns = recorded.align(*ns);
             }
         }
@@ -83,7 +86,8 @@ impl Trace {
     }
 
     fn sample_clocks(&mut self) -> Result<Vec<Samples>> {
-        let mut samples: Vec<_> = self.clocks.iter().map(|_| Samples { first_ns: u64::MAX, ..Samples::default() }).collect();
+        let mut samples: Vec<_> =
+            self.clocks.iter().map(|_| Samples { first_ns: u64::MAX, ..Samples::default() }).collect();
         let mut longest = vec![None; samples.len()];
         for (index, process) in self.processes.iter().enumerate() {
             let boot = &mut samples[process.clock];

@@ -19,10 +19,15 @@ const NOT_A_MARKER: u64 = u64::MAX;
 
 pub enum Item<'a> {
     /// Its times are on the common clock.
-    Call { call: &'a Call, payload: &'a [u8] },
+    Call {
+        call: &'a Call,
+        payload: &'a [u8],
+    },
     Event(Frame<'a>),
     /// The rest of the chunk cannot be read.
-    Damage { start_ns: u64 },
+    Damage {
+        start_ns: u64,
+    },
 }
 
 pub enum Cursor<'t> {

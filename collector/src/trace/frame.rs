@@ -67,7 +67,10 @@ impl Tags {
             (Domains::KFD, PAIRED_TAG),
             (Domains::COUNTERS, records::Counter::TAG),
         ];
-        by_domain.into_iter().filter(|&(domain, _)| domains.contains(domain)).fold(Self(0), |set, (_, tag)| set.with(tag))
+        by_domain
+            .into_iter()
+            .filter(|&(domain, _)| domains.contains(domain))
+            .fold(Self(0), |set, (_, tag)| set.with(tag))
     }
 
     /// A tag that this release cannot know is in no set.

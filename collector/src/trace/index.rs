@@ -48,8 +48,8 @@ impl ChunkFile {
         Some(Chunk::new(header, Place::File { path: self.path.clone(), offset: offset + HEADER_BYTES }))
     }
 
-    /// `is_growing` excuses a last chunk that is not whole yet.
-    pub fn index_trace(&self, is_growing: bool) -> Result<Index> {
+    /// `may_be_torn` excuses chunks that were written in part, which a gap or a slot then accounts for.
+    pub fn index_trace(&self, may_be_torn: bool) -> Result<Index> {
         let mut index = Index::default();
         let (mut offset, mut skipped) = (FileHeader::BYTES as u64, Skipped::default());
         let (mut reader, mut payload) = (ChunkReader::default(), Vec::new());
@@ -74,15 +74,22 @@ impl ChunkFile {
                     index.chunks.pop();
                 }
             }
-            let Some(next) = self.next_header(offset + 1) else {
-                let rest = self.length - offset;
-                if !is_growing || rest > HEADER_BYTES + MAX_PAYLOAD_BYTES as u64 {
-                    let rest = text::bytes(rest);
-                    index.faults.push(format!("is truncated or damaged: its last {rest}, from byte {offset}, is unreadable"));
+            let next = self.next_header(offset + 1);
+            let bytes = next.unwrap_or(self.length) - offset;
+            let is_short = |chunk: Chunk| bytes < HEADER_BYTES + u64::from(chunk.header.payload_bytes);
+            let is_torn = may_be_torn && (bytes < HEADER_BYTES || self.chunk_at(offset).is_some_and(is_short));
+            let Some(next) = next else {
+                if !is_torn {
+                    let rest = text::bytes(bytes);
+                    index
+                        .faults
+                        .push(format!("is truncated or damaged: its last {rest}, from byte {offset}, is unreadable"));
                 }
                 break;
             };
-            skipped.add(offset, next - offset);
+            if !is_torn {
+                skipped.add(offset, bytes);
+            }
             offset = next;
         }
         index.faults.extend(skipped.describe());
@@ -118,7 +125,9 @@ impl ChunkFile {
         let (mut offset, mut block) = (from, vec![0; 256]);
         while offset < self.length.min(from + MAX_SEARCH_BYTES) {
             let bytes = read_at(&self.file, offset, &mut block).unwrap_or_default();
-            if let Some(at) = memchr::memmem::find_iter(bytes, &MAGIC).find(|&at| ChunkHeader::read(&bytes[at..]).is_some()) {
+            if let Some(at) =
+                memchr::memmem::find_iter(bytes, &MAGIC).find(|&at| ChunkHeader::read(&bytes[at..]).is_some())
+            {
                 return Some(offset + at as u64);
             }
             offset += (block.len() - ChunkHeader::BYTES) as u64;
@@ -146,6 +155,7 @@ impl Skipped {
 
     fn describe(&self) -> Option<String> {
         let (places, bytes) = (text::counted(self.places, "place", "places"), text::bytes(self.bytes));
-        (self.places > 0).then(|| format!("is damaged in {places}, from byte {}: {bytes} was skipped", self.first_offset))
+        (self.places > 0)
+            .then(|| format!("is damaged in {places}, from byte {}: {bytes} was skipped", self.first_offset))
     }
 }

@@ -94,7 +94,8 @@ impl Loader {
             self.damage.clear();
         }
 
-        let mut chunks = self.index(FileKind::Trace, |file| file.index_trace(is_running == Some(true)))?;
+        let may_be_torn = is_live || status.is_some_and(|status| status.finished == 0 || status.write_error != 0);
+        let mut chunks = self.index(FileKind::Trace, |file| file.index_trace(may_be_torn))?;
         if self.process.ring_bytes > 0 || self.files.get(FileKind::Ring).is_some() {
             chunks.extend(self.index(FileKind::Ring, |file| file.index_ring(is_live.then_some(scratch)))?);
         }
@@ -146,7 +147,7 @@ impl Loader {
             && (salvage.is_sealed || salvage.slots.is_empty())
         {
             let (local, host) = (local.display(), &self.process.host);
-            let message = format!("the newest records may be missing: they are in {local} on {host}");
+            let message = format!("the last second of records may be missing: they are in {local} on {host}");
             self.process.notices.push(Notice { topic: "trace".into(), message });
         }
         Some(salvage)

@@ -152,7 +152,8 @@ impl<'t> Markers<'t> {
         while self.bytes > BUDGET_BYTES
             && let Some(Reverse((_, process, id))) = self.by_end.pop()
         {
-            self.bytes -= self.ranges.remove(&(process, id)).map_or(0, |range| BYTES_PER_RANGE + range.scope.name.len());
+            self.bytes -=
+                self.ranges.remove(&(process, id)).map_or(0, |range| BYTES_PER_RANGE + range.scope.name.len());
         }
         is_named
     }

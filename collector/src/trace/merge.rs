@@ -71,8 +71,7 @@ impl Trace {
 
     #[inline(always)]
     pub(super) fn overlaps(&self, event: &Event) -> bool {
-        event.start_ns <= self.to_ns
-            && event.end_ns.is_none_or(|end_ns| end_ns.max(event.start_ns) >= self.from_ns)
+        event.start_ns <= self.to_ns && event.end_ns.is_none_or(|end_ns| end_ns.max(event.start_ns) >= self.from_ns)
     }
 
     fn sources(&self, wanted: Tags, with_calls: bool) -> Result<Vec<Source<'_>>> {

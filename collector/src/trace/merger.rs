@@ -53,7 +53,8 @@ impl<'t> Merger<'t> {
         let budget_bytes = budget_bytes.unwrap_or(DEFAULT_BUDGET_BYTES);
         let (cursors, heads, reader) = Default::default();
         let next_parking_bytes = budget_bytes;
-        let mut merger = Self { sources, cursors, heads, reader, bytes: 0, budget_bytes, next_parking_bytes, progress: None };
+        let mut merger =
+            Self { sources, cursors, heads, reader, bytes: 0, budget_bytes, next_parking_bytes, progress: None };
         merger.settle();
         merger
     }

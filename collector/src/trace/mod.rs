@@ -26,7 +26,7 @@ mod storage;
 mod survey;
 mod wire;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -104,7 +104,9 @@ impl Trace {
             }
             progress.advance(1);
         }
-        loaded.sort_by_cached_key(|(process, _)| (process.rank.is_none(), process.rank, process.host.clone(), process.start_ns));
+        loaded.sort_by_cached_key(|(process, _)| {
+            (process.rank.is_none(), process.rank, process.host.clone(), process.start_ns)
+        });
         trace.set_processes(loaded);
         liveness::note_replaced(trace.processes.iter_mut());
         process::label(&mut trace.processes);
@@ -154,10 +156,31 @@ impl Trace {
         let (survey, recorded) = (self.survey(process.index)?, &self.recorded[process.index]);
         let api = recorded.calls.iter().map(|chunk| chunk.readable_records()).fold(0, u64::saturating_add);
         let damaged = recorded.chunks().filter(|chunk| chunk.is_damaged());
-        let damaged = damaged.map(|chunk| Loss::new(source_of(chunk.header.kind), chunk.damaged_records(), "damaged chunks"));
+        let damaged =
+            damaged.map(|chunk| Loss::new(source_of(chunk.header.kind), chunk.damaged_records(), "damaged chunks"));
         let mut losses = survey.losses.clone();
         recorded.gaps.iter().map(|(_, loss)| loss.clone()).chain(damaged).for_each(|loss| loss.add_to(&mut losses));
-        Ok(Holdings { counts: Counts { api, ..survey.counts }, losses, was_paused: survey.was_paused || process.paused })
+        Ok(Holdings {
+            counts: Counts { api, ..survey.counts },
+            losses,
+            was_paused: process.paused || !self.pauses(process)?.is_empty(),
+        })
+    }
+
+    /// When the process's recording was paused, in order. A pause that never ended reaches to `u64::MAX`.
+    pub fn pauses(&self, process: &Process) -> Result<Vec<Range<u64>>> {
+        let mut switches = self.survey(process.index)?.switches.clone();
+        switches.sort_by_key(|switch| switch.start_ns);
+        let mut pauses: Vec<Range<u64>> = Vec::new();
+        for switch in switches {
+            let at_ns = self.recorded[process.index].align(switch.start_ns);
+            match pauses.last_mut().filter(|pause| pause.end == u64::MAX) {
+                Some(pause) if switch.on => pause.end = at_ns,
+                None if !switch.on => pauses.push(at_ns..u64::MAX),
+                _ => {}
+            }
+        }
+        Ok(pauses)
     }
 
     /// One sentence for each part of the trace that was found damaged or missing. Complete after a merge.

@@ -61,10 +61,18 @@ impl Recorded {
         for ((kind, _), stream) in streams {
             recorded.count_gaps(process, &stream, &cause, is_live);
             let list = if kind == kind::CALLS { &mut recorded.calls } else { &mut recorded.events };
-            list.extend(stream.into_iter().filter(|chunk| chunk.header.records > 0 || chunk.header.flags != 0 || chunk.is_damaged()));
+            list.extend(
+                stream
+                    .into_iter()
+                    .filter(|chunk| chunk.header.records > 0 || chunk.header.flags != 0 || chunk.is_damaged()),
+            );
         }
         let schema = process.schema.as_ref().map(|schema| schema.checksum);
-        recorded.calls.iter().filter(|chunk| Some(chunk.header.schema) != schema).for_each(|chunk| chunk.note_damage(0));
+        recorded
+            .calls
+            .iter()
+            .filter(|chunk| Some(chunk.header.schema) != schema)
+            .for_each(|chunk| chunk.note_damage(0));
 
         let last_ns = recorded.chunks().map(|chunk| chunk.header.last_ns).fold(process.start_ns, u64::max);
         recorded.count_dropped(status, last_ns, &cause);

@@ -99,7 +99,8 @@ impl SegmentReader<'_> {
         for cell in header.cells(&segment[SegmentHeader::BYTES..]) {
             let is_whole = |bytes: &&[u8]| {
                 let mut rest = *bytes;
-                Record::read(&mut rest).is_ok_and(|record| super::frame::pending_id(&record).is_some()) && rest.is_empty()
+                Record::read(&mut rest).is_ok_and(|record| super::frame::pending_id(&record).is_some())
+                    && rest.is_empty()
             };
             match cell.ok().filter(is_whole) {
                 Some(record) => into.push(record)?,

@@ -19,7 +19,11 @@ const MAX_THREADS: usize = 16;
 
 impl Trace {
     /// Gives each selected call, in no order, to one of several threads, and returns each thread's state.
-    pub fn scan_calls<S: Send>(&self, new: impl Fn() -> S + Sync, visit: impl Fn(&mut S, &Event) + Sync) -> Result<Vec<S>> {
+    pub fn scan_calls<S: Send>(
+        &self,
+        new: impl Fn() -> S + Sync,
+        visit: impl Fn(&mut S, &Event) + Sync,
+    ) -> Result<Vec<S>> {
         if !self.domains.contains(Domains::API) {
             return Ok(Vec::new());
         }
@@ -67,7 +71,13 @@ impl Trace {
     }
 
     #[inline(always)]
-    fn scan_chunk(&self, source: &Source, reader: &mut ChunkReader, payload: &mut Vec<u8>, mut visit: impl FnMut(&Event)) {
+    fn scan_chunk(
+        &self,
+        source: &Source,
+        reader: &mut ChunkReader,
+        payload: &mut Vec<u8>,
+        mut visit: impl FnMut(&Event),
+    ) {
         let Some(schema) = source.process.schema.as_deref() else { return };
         let Some(mut walk) = Walk::start(schema, source.chunk, reader, payload) else { return };
         let (payload, mut call, mut open) = (&payload[..], Call::default(), Exits::default());

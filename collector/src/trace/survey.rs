@@ -56,7 +56,8 @@ pub struct Survey {
     /// Those that the tracer or the driver reported.
     pub losses: Vec<Loss>,
     pub clock_syncs: Vec<ClockSync>,
-    pub was_paused: bool,
+    /// When recording was paused or resumed.
+    pub switches: Vec<records::Recording>,
 }
 
 impl Survey {
@@ -72,7 +73,7 @@ impl Survey {
                 Ok(Record::Loss(loss)) => {
                     Loss::new(loss.source, loss.count, "the tracer could not record them").add_to(&mut self.losses);
                 }
-                Ok(Record::Recording(recording)) => self.was_paused |= !recording.on,
+                Ok(Record::Recording(recording)) => self.switches.push(recording),
                 Ok(Record::ClockSync(sync)) => {
                     if self.clock_syncs.len() == MAX_CLOCK_SYNCS {
                         self.clock_syncs = self.clock_syncs.iter().copied().step_by(2).collect();
@@ -129,7 +130,8 @@ impl Trace {
         let mut kept = ChunkBuilder::new(&self.scratch);
         for chunk in &recorded.cells {
             reader.read(chunk, &mut payload);
-            for frame in frames(chunk, &payload).filter(|&frame| key(frame).is_some_and(|key| unfinished.remove(&key))) {
+            for frame in frames(chunk, &payload).filter(|&frame| key(frame).is_some_and(|key| unfinished.remove(&key)))
+            {
                 survey.note(frame);
                 kept.push(frame.bytes)?;
             }

@@ -51,6 +51,11 @@ impl Node {
         fs::File::options().read(true).write(true).open(path).map(drop)
     }
 
+    /// Reads the properties of each of its `mem_banks`, `caches` or `io_links`, in order.
+    pub fn parts(&self, kind: &str) -> Vec<BTreeMap<String, u64>> {
+        read_parts(&nodes_directory().join(self.index.to_string()).join(kind))
+    }
+
     pub fn is_simulated(&self) -> bool {
         self.name == SIMULATED_NAME
     }
@@ -76,9 +81,17 @@ fn read_properties(directory: &Path) -> io::Result<BTreeMap<String, u64>> {
     Ok(fs::read_to_string(directory.join("properties"))?.lines().filter_map(property).collect())
 }
 
+fn read_parts(directory: &Path) -> Vec<BTreeMap<String, u64>> {
+    let numbers = numbered_entries(directory).unwrap_or_default();
+    numbers.iter().filter_map(|number| read_properties(&directory.join(number.to_string())).ok()).collect()
+}
+
+fn nodes_directory() -> PathBuf {
+    Path::new(SYSFS_ROOT).join("topology/nodes")
+}
+
 fn read_vram_bytes(banks: &Path) -> u64 {
-    let numbers = numbered_entries(banks).unwrap_or_default();
-    let banks = numbers.iter().filter_map(|number| read_properties(&banks.join(number.to_string())).ok());
+    let banks = read_parts(banks).into_iter();
     // Heaps 1 and 2 are the parts of a GPU's memory that the CPU can and cannot see.
     let vram = banks.filter(|bank| matches!(bank.get("heap_type"), Some(1 | 2)));
     vram.filter_map(|bank| bank.get("size_in_bytes").copied()).fold(0, u64::saturating_add)
@@ -94,7 +107,7 @@ pub struct Topology {
 
 impl Topology {
     pub fn read() -> Result<Self, Error> {
-        Self::read_from(&Path::new(SYSFS_ROOT).join("topology/nodes")).map_err(Error::Topology)
+        Self::read_from(&nodes_directory()).map_err(Error::Topology)
     }
 
     fn read_from(nodes: &Path) -> io::Result<Self> {

@@ -11,6 +11,7 @@ use kfd::smi::{self, READ_SIZE};
 
 use super::control::Control;
 use super::descriptors::Descriptor;
+use super::feed::Feed;
 use crate::guest::clock_ns;
 use crate::{record, session};
 
@@ -27,6 +28,7 @@ pub struct Stream {
 
 pub struct Drain {
     streams: Vec<Stream>,
+    feed: Option<Feed>,
     alarm: Descriptor,
     /// One for each stream, then the alarm's. `poll` skips those whose descriptor has been made negative.
     watches: Vec<libc::pollfd>,
@@ -38,11 +40,12 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn new(streams: Vec<Stream>, alarm: Descriptor, control: Arc<Control>) -> Self {
+    pub fn new(streams: Vec<Stream>, feed: Option<Feed>, alarm: Descriptor, control: Arc<Control>) -> Self {
         let watch = |descriptor: Descriptor| libc::pollfd { fd: descriptor.number(), events: libc::POLLIN, revents: 0 };
         Self {
             watches: streams.iter().map(|stream| stream.descriptor).chain([alarm]).map(watch).collect(),
             streams,
+            feed,
             alarm,
             control,
             buffer: Box::new([0; READ_SIZE]),
@@ -105,6 +108,9 @@ impl Drain {
         };
         if self.is_traced {
             record::emit(&DriverRead { start_ns: clock_ns(libc::CLOCK_BOOTTIME), gpu_id, bytes });
+        }
+        if let Some(feed) = &mut self.feed {
+            feed.take(index, bytes);
         }
         if self.needs_host_pid
             && let Some(pid) = bytes.split(|&byte| byte == b'\n').find_map(|line| smi::parse(line).pid())

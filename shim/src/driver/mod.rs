@@ -4,6 +4,7 @@ mod control;
 mod counter_trace;
 mod descriptors;
 mod drain;
+mod feed;
 mod sampler;
 mod survey;
 mod threads;

@@ -10,18 +10,20 @@ use kfd::{Device, Error, Version, identity};
 
 use super::descriptors::Descriptor;
 use super::drain::Stream;
+use super::feed::Feed;
 use super::sampler::Sampler;
-use crate::{record, session};
+use crate::{record, session, tools};
 
 /// What the threads are to read.
 pub struct Sources {
     pub streams: Vec<Stream>,
+    pub feed: Option<Feed>,
     pub sampler: Option<Sampler>,
 }
 
 /// `None` if there is nothing to read. Only the process's first call describes the driver.
 pub fn open(is_first: bool) -> Option<Sources> {
-    let wants_events = session::traces(Domains::KFD);
+    let wants_events = session::traces(Domains::KFD) || tools::wants(Domains::KFD);
     let wants_counters = session::traces(Domains::COUNTERS);
     let topology = Topology::read();
     if is_first && let Ok(topology) = &topology {
@@ -36,12 +38,14 @@ pub fn open(is_first: bool) -> Option<Sources> {
             }
         })
         .ok()?;
-    describe_device(&device, version);
+    let own_pid = identity::own_pid_among_others(version);
+    describe_device(&device, version, own_pid);
 
     let gpu_ids: Vec<u32> = topology.gpus().map(|gpu| gpu.gpu_id).collect();
     let streams = if wants_events { open_streams(&device, version, &gpu_ids, is_first) } else { Vec::new() };
+    let feed = tools::wants(Domains::KFD).then(|| Feed::new(streams.len(), own_pid));
     let sampler = wants_counters.then(|| Sampler::new(Descriptor::new(device.0), gpu_ids, is_first));
-    (!streams.is_empty() || sampler.is_some()).then_some(Sources { streams, sampler })
+    (!streams.is_empty() || sampler.is_some()).then_some(Sources { streams, feed, sampler })
 }
 
 /// The runtime gives one status for every failure to start. If the driver is why, this says so.
@@ -104,12 +108,12 @@ fn describe_topology(topology: &Topology) {
     }
 }
 
-fn describe_device(device: &Device, version: Version) {
+fn describe_device(device: &Device, version: Version, own_pid: Option<u32>) {
     record::property(property::DRIVER_VERSION, &version.to_string());
     if let Ok(enabled) = device.xnack_enabled() {
         record::property(property::XNACK, if enabled { "on" } else { "off" });
     }
-    if let Some(pid) = identity::own_pid_among_others(version) {
+    if let Some(pid) = own_pid {
         record::property(DRIVER_PID, &pid.to_string());
     }
 }

@@ -80,9 +80,9 @@ fn supervise(mut sources: Sources, mut alarm: Descriptor, control: Arc<Control>)
     }
     let owned: Vec<Descriptor> = descriptors(&mut sources).map(|descriptor| *descriptor).chain([alarm]).collect();
 
-    let Sources { streams, mut sampler } = sources;
+    let Sources { streams, feed, mut sampler } = sources;
     let drain = (!streams.is_empty()).then(|| {
-        let drain = Drain::new(streams, alarm, control.clone());
+        let drain = Drain::new(streams, feed, alarm, control.clone());
         let run = move || {
             local::current().private_descriptors.set(is_private);
             drain.run();

@@ -251,3 +251,16 @@ fn write_json_arguments(api: Api, out: &mut Vec<u8>) {
     }
     out.push(b'}');
 }
+
+/// A JSON object of `first`, whose names need no escapes, and then the fields of the event's own kind.
+pub fn detail_json(event: &Event, first: &[(&str, Value)]) -> String {
+    let mut json = vec![b'{'];
+    let mut member = |name: &str, value: Value| {
+        json.extend([if json.len() > 1 { ",\"" } else { "\"" }, name, "\":"].into_iter().flat_map(str::bytes));
+        write_json(value, &mut json);
+    };
+    first.iter().for_each(|&(name, value)| member(name, value));
+    visit_detail(event, &mut |field: Field, value: Value| member(field.name(), value));
+    json.push(b'}');
+    String::from_utf8(json).expect("JSON is UTF-8")
+}

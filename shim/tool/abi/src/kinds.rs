@@ -1,0 +1,47 @@
+//! The three numberings of what can be traced. They include the SDK's kinds that hsatrace does not offer.
+
+macro_rules! kinds {
+    ($(#[$doc:meta])* $kind:ident: $($number:literal $name:ident)+) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[repr(transparent)]
+        pub struct $kind(pub u32);
+
+        impl $kind {
+            $(pub const $name: Self = Self($number);)+
+
+            /// In order of number.
+            pub const NAMES: &[&str] = &[$(stringify!($name)),+];
+        }
+    };
+}
+
+kinds! {
+    /// What a callback can be called for.
+    CallbackKind:
+    0 NONE 1 HSA_CORE_API 2 HSA_AMD_EXT_API 3 HSA_IMAGE_EXT_API 4 HSA_FINALIZE_EXT_API 5 HIP_RUNTIME_API
+    6 HIP_COMPILER_API 7 MARKER_CORE_API 8 MARKER_CONTROL_API 9 MARKER_NAME_API 10 CODE_OBJECT 11 SCRATCH_MEMORY
+    12 KERNEL_DISPATCH 13 MEMORY_COPY 14 RCCL_API 15 OMPT 16 MEMORY_ALLOCATION 17 RUNTIME_INITIALIZATION
+    18 ROCDECODE_API 19 ROCJPEG_API 20 HIP_STREAM 21 MARKER_CORE_RANGE_API
+}
+
+kinds! {
+    /// What a buffer can be given.
+    BufferKind:
+    0 NONE 1 HSA_CORE_API 2 HSA_AMD_EXT_API 3 HSA_IMAGE_EXT_API 4 HSA_FINALIZE_EXT_API 5 HIP_RUNTIME_API
+    6 HIP_COMPILER_API 7 MARKER_CORE_API 8 MARKER_CONTROL_API 9 MARKER_NAME_API 10 MEMORY_COPY 11 KERNEL_DISPATCH
+    12 SCRATCH_MEMORY 13 CORRELATION_ID_RETIREMENT 14 RCCL_API 15 OMPT 16 MEMORY_ALLOCATION
+    17 RUNTIME_INITIALIZATION 18 ROCDECODE_API 19 ROCJPEG_API 20 HIP_STREAM 21 HIP_RUNTIME_API_EXT
+    22 HIP_COMPILER_API_EXT 23 ROCDECODE_API_EXT 24 KFD_EVENT_PAGE_MIGRATE 25 KFD_EVENT_PAGE_FAULT
+    26 KFD_EVENT_QUEUE 27 KFD_EVENT_UNMAP_FROM_GPU 28 KFD_EVENT_DROPPED_EVENTS 29 KFD_PAGE_MIGRATE 30 KFD_PAGE_FAULT
+    31 KFD_QUEUE 32 MARKER_CORE_RANGE_API
+}
+
+kinds! {
+    /// What a tool can be asked to give an external id for.
+    RequestKind:
+    0 NONE 1 HSA_CORE_API 2 HSA_AMD_EXT_API 3 HSA_IMAGE_EXT_API 4 HSA_FINALIZE_EXT_API 5 HIP_RUNTIME_API
+    6 HIP_COMPILER_API 7 MARKER_CORE_API 8 MARKER_CONTROL_API 9 MARKER_NAME_API 10 MEMORY_COPY 11 KERNEL_DISPATCH
+    12 SCRATCH_MEMORY 13 RCCL_API 14 OMPT 15 MEMORY_ALLOCATION 16 ROCDECODE_API 17 ROCJPEG_API
+    18 MARKER_CORE_RANGE_API
+}

@@ -1,0 +1,66 @@
+//! The types and numbers of `hsatrace.h`, which documents them. The layouts are those of rocprofiler-sdk 1.0.
+
+mod agent;
+mod buffered;
+mod callback;
+mod kinds;
+mod status;
+
+use std::ffi::{c_char, c_int, c_void};
+
+pub use agent::*;
+pub use buffered::*;
+pub use callback::*;
+pub use kinds::*;
+pub use status::Status;
+
+/// The version of the interface: major, minor and patch.
+pub const VERSION: [u32; 3] = [1, 0, 0];
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ClientId {
+    pub size: usize,
+    pub name: *const c_char,
+    pub handle: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ConfigureResult {
+    pub size: usize,
+    pub initialize: Option<unsafe extern "C-unwind" fn(ClientFinalize, *mut c_void) -> c_int>,
+    pub finalize: Option<unsafe extern "C-unwind" fn(*mut c_void)>,
+    pub tool_data: *mut c_void,
+}
+
+pub type ClientFinalize = extern "C-unwind" fn(ClientId);
+pub type Configure = unsafe extern "C-unwind" fn(u32, *const c_char, u32, *mut ClientId) -> *mut ConfigureResult;
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct CorrelationId {
+    pub internal: u64,
+    pub external: u64,
+    pub ancestor: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct DispatchInfo {
+    pub size: u64,
+    pub agent_id: u64,
+    pub queue_id: u64,
+    pub kernel_id: u64,
+    pub dispatch_id: u64,
+    pub private_segment_size: u32,
+    pub group_segment_size: u32,
+    pub workgroup_size: [u32; 3],
+    pub grid_size: [u32; 3],
+    pub reserved_padding: [u64; 7],
+}
+
+/// The value of a structure's leading `size` field.
+pub const fn size_field<T>() -> u64 {
+    size_of::<T>() as u64
+}

@@ -6,7 +6,7 @@
 pub mod call;
 pub mod function;
 pub mod modes;
-mod values;
+pub mod values;
 
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};

@@ -23,6 +23,7 @@ pub struct Running {
     child: Child,
     description: String,
     streams: Scratch,
+    hang_guard: Duration,
     lines_seen: usize,
     trace: Option<(PathBuf, Scratch)>,
 }
@@ -39,6 +40,7 @@ impl Running {
             child: child.unwrap_or_else(|error| panic!("{description}: {error}")),
             description,
             streams,
+            hang_guard: HANG_GUARD,
             lines_seen: 0,
             trace: None,
         }
@@ -46,6 +48,12 @@ impl Running {
 
     pub(crate) fn tracing_to(mut self, directory: PathBuf, scratch: &Scratch) -> Self {
         self.trace = Some((directory, scratch.clone()));
+        self
+    }
+
+    /// Extends the hang guard, for a process that is meant to run for this long.
+    pub fn lasting(mut self, duration: Duration) -> Self {
+        self.hang_guard += duration;
         self
     }
 
@@ -104,7 +112,7 @@ impl Running {
                 return value;
             }
             let waited = started.elapsed();
-            assert!(waited < HANG_GUARD, "hung waiting for {awaited}: {}", self.transcript());
+            assert!(waited < self.hang_guard, "hung waiting for {awaited}: {}", self.transcript());
             thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
         }
     }

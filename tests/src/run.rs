@@ -41,7 +41,7 @@ pub fn hsatrace<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Finished 
 
 impl Run {
     pub fn new(runtime: &Runtime, program: impl AsRef<OsStr>) -> Self {
-        Self {
+        let run = Self {
             program: vec![program.as_ref().to_owned()],
             environment: BTreeMap::new(),
             preloads: vec![artefacts().simkfd.clone()],
@@ -50,9 +50,10 @@ impl Run {
             scratch: Scratch::new(),
             output: None,
         }
-        .env("LD_LIBRARY_PATH", &runtime.library_dir)
         .env("PATH", search_path_with(repository().join("tests/simkfd/bin")))
-        .env("TEST_KERNELS", kernels())
+        .env("TEST_KERNELS", kernels());
+        // Naming the system's directory would put its libraries before a program's own, such as Python's.
+        if runtime == Runtime::debian() { run } else { run.env("LD_LIBRARY_PATH", &runtime.library_dir) }
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {

@@ -18,7 +18,8 @@ use crate::export::fields::{Field, Type};
 pub type Chunk = (Bytes, ColumnCloseResult);
 
 /// Differences of these are both smaller and quicker than a dictionary.
-const RISING: [Field; 6] = [Field::StartNs, Field::EndNs, Field::SubmitNs, Field::CorrelationId, Field::ParentId, Field::Id];
+const RISING: [Field; 6] =
+    [Field::StartNs, Field::EndNs, Field::SubmitNs, Field::CorrelationId, Field::ParentId, Field::Id];
 
 /// Every file has every column, so that engines need not merge schemas.
 pub struct Encoder {
@@ -76,7 +77,8 @@ impl Encoder {
             ColumnWriter::Int64ColumnWriter(writer) => writer.write_batch(values, present, None),
             ColumnWriter::ByteArrayColumnWriter(writer) => {
                 let text = Bytes::copy_from_slice(&column.text);
-                let texts: Vec<ByteArray> = values.iter().map(|&value| text.slice(Column::span(value)).into()).collect();
+                let texts: Vec<ByteArray> =
+                    values.iter().map(|&value| text.slice(Column::span(value)).into()).collect();
                 writer.write_batch(&texts, present, None)
             }
             _ => unreachable!("the schema has no other type"),
@@ -93,6 +95,8 @@ fn declaration(field: Field) -> String {
         Type::Integer => format!("optional int64 {name};"),
         Type::Unsigned | Type::Address => format!("optional int64 {name} (INTEGER(64, false));"),
         Type::Text | Type::Arguments => format!("optional binary {name} (STRING);"),
-        Type::Dimensions => format!("optional group {name} (LIST) {{ repeated group list {{ required int64 element; }} }}"),
+        Type::Dimensions => {
+            format!("optional group {name} (LIST) {{ repeated group list {{ required int64 element; }} }}")
+        }
     }
 }

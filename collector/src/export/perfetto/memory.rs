@@ -44,7 +44,10 @@ impl<'a> BytesInUse<'a> {
 
     /// Starts a new piece's counters where the last one's ended.
     pub fn restate(&self, piece: &mut Piece, ns: u64) {
-        self.levels.iter().filter(|(_, level)| **level != 0).for_each(|(&owner, &level)| self.draw(piece, ns, owner, level));
+        self.levels
+            .iter()
+            .filter(|(_, level)| **level != 0)
+            .for_each(|(&owner, &level)| self.draw(piece, ns, owner, level));
     }
 
     fn change(&mut self, piece: &mut Piece, ns: u64, owner: Owner, change: impl FnOnce(u64) -> u64) {

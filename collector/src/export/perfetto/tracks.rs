@@ -36,7 +36,9 @@ impl Row {
             Detail::Api(api) => Self::Calls { tid: api.call.tid },
             Detail::Marker(marker) if marker.record.kind == MarkerKind::ProcessRange => Self::ProcessRanges,
             Detail::Marker(marker) => Self::Markers { tid: marker.record.tid },
-            Detail::Kernel(kernel) => Self::Queue { gpu_id: kernel.dispatch.gpu_id, queue_id: kernel.dispatch.queue_id },
+            Detail::Kernel(kernel) => {
+                Self::Queue { gpu_id: kernel.dispatch.gpu_id, queue_id: kernel.dispatch.queue_id }
+            }
             Detail::Copy(copy) => Self::Copies { from_gpu: copy.source_gpu_id, to_gpu: copy.destination_gpu_id },
             Detail::Allocation(allocation) => device(allocation.gpu_id, "allocations"),
             Detail::Advice(advice) => device(advice.gpu_id, "SVM advice"),

@@ -86,7 +86,8 @@ impl<'a> Context<'a> {
         let (id, start, end) = (process_id(process), Bits(process.start_ns), Bits(process.last_ns));
         let hash = Bits(FxBuildHasher.hash_one(&process.boot_id) >> 1);
         self.insert(process, NODE, Some(id), params![hash, process.boot_id, process.host])?;
-        let facts = json!({ "rank": process.rank, "world_size": process.world_size, "simulated": process.is_simulated() });
+        let facts =
+            json!({ "rank": process.rank, "world_size": process.world_size, "simulated": process.is_simulated() });
         let (command, facts) = (process.command.join(" "), facts.to_string());
         let row = params![id, process.parent_pid, process.pid, start, start, end, end, command, facts];
         self.insert(process, PROCESS, Some(id), row)?;
@@ -132,7 +133,8 @@ impl<'a> Context<'a> {
     fn agent_at(&mut self, process: &Process, index: usize) -> Result<i64> {
         self.once(process, Key::Agent(index), |this, id| {
             let agent = this.known[process.index].agents.describe(process, index);
-            let numbers = params![id, id, agent.type_name(), index, index, agent.type_index, Bits(agent.number("gpu_id"))];
+            let numbers =
+                params![id, id, agent.type_name(), index, index, agent.type_index, Bits(agent.number("gpu_id"))];
             let names = params![agent.name, agent.model, agent.vendor(), agent.product, agent.product];
             this.insert(process, AGENT, None, &[numbers, names, params![agent_json(&agent)]].concat())
         })
@@ -151,7 +153,12 @@ impl<'a> Context<'a> {
             let name = symbol.name();
             let names = json!({ "formatted_kernel_name": name, "demangled_kernel_name": name }).to_string();
             let sizes = params![symbol.kernarg_bytes, symbol.sgprs, symbol.vgprs, symbol.accum_vgprs];
-            this.insert(process, SYMBOL, None, &[params![id, id, symbol.raw_name, name], sizes, params![names]].concat())
+            this.insert(
+                process,
+                SYMBOL,
+                None,
+                &[params![id, id, symbol.raw_name, name], sizes, params![names]].concat(),
+            )
         })
     }
 

@@ -62,7 +62,9 @@ fn fill(trace: &Trace, path: &Path) -> Result<u64> {
         memory.observe(event, |operation| writer.memory_operation(event.process, operation))?;
         writer.add(event)
     })?;
-    memory.finish().try_for_each(|operation| writer.memory_operation(&trace.processes[operation.process], operation))?;
+    memory
+        .finish()
+        .try_for_each(|operation| writer.memory_operation(&trace.processes[operation.process], operation))?;
     connection.execute_batch("COMMIT")?;
     Ok(records)
 }

@@ -15,7 +15,8 @@ struct Place {
 
 impl Agents {
     pub fn of(process: &Process) -> Self {
-        let mut places: Vec<_> = process.nodes.iter().map(|node| Place { node: node.node, gpu_id: node.gpu_id }).collect();
+        let mut places: Vec<_> =
+            process.nodes.iter().map(|node| Place { node: node.node, gpu_id: node.gpu_id }).collect();
         if places.is_empty() {
             places.extend(process.agents.iter().map(|agent| Place { node: agent.node, gpu_id: agent.gpu_id }));
         }

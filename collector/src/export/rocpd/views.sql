@@ -22,14 +22,6 @@ SELECT process.nid, machine_id, system_name, hostname, system_release, system_ve
 FROM rocpd_info_thread thread
 JOIN processes process USING (guid);
 
-CREATE VIEW code_objects AS
-SELECT object.id, object.guid, object.nid, process.pid, absolute_index AS agent_abs_index, uri,
-    load_base, load_size, load_delta, storage_type AS storage_type_str,
-    NULL AS code_object_size, NULL AS storage_type, NULL AS memory_base, NULL AS memory_size
-FROM rocpd_info_code_object object
-JOIN rocpd_info_agent agent ON agent.id = object.agent_id
-JOIN rocpd_info_process process ON process.id = object.pid;
-
 CREATE VIEW kernel_symbols AS
 SELECT symbol.id, symbol.guid, symbol.nid, process.pid, code_object_id, kernel_name, display_name, kernel_object,
     kernarg_segment_size, kernarg_segment_alignment, group_segment_size, private_segment_size,

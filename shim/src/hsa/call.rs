@@ -41,7 +41,11 @@ pub unsafe fn traced<const N: usize>(shape: &'static Shape, arguments: [u64; N],
     {
         // SAFETY: by the caller's word; the outputs are read after the call, as its caller would.
         unsafe {
-            let result = forward(&arguments);
+            let result = closing_on_unwind(
+                0,
+                #[inline(always)]
+                || forward(&arguments),
+            );
             calls::fast_exit(
                 id,
                 shape,
@@ -78,6 +82,22 @@ pub unsafe fn general(shape: &'static Shape, arguments: &[u64], forward: Forward
     unsafe { forward(arguments) }
 }
 
+/// An exception from the program's callback leaves the call unfinished, and it must not be the parent of later ones.
+#[inline(always)]
+fn closing_on_unwind(depth: u32, forward: impl FnOnce() -> u64) -> u64 {
+    struct Closer(u32);
+    impl Drop for Closer {
+        #[inline(never)]
+        fn drop(&mut self) {
+            calls::close(self.0);
+        }
+    }
+    let closer = Closer(depth);
+    let result = forward();
+    std::mem::forget(closer);
+    result
+}
+
 impl Call<'_> {
     /// Calls the runtime, and records that if the trace wants it. This must be done exactly once.
     #[inline]
@@ -107,13 +127,13 @@ impl Call<'_> {
     #[inline(always)]
     fn make_unrecorded(&self) -> Outcome {
         let result = self.forward();
-        calls::close(self.identity);
+        calls::close(self.identity.depth);
         Outcome { result, times_ns: None }
     }
 
     #[inline(always)]
     fn forward(&self) -> u64 {
         // SAFETY: a `Call` is made only in `general`, from the program's arguments.
-        unsafe { (self.forward)(self.arguments) }
+        closing_on_unwind(self.identity.depth, || unsafe { (self.forward)(self.arguments) })
     }
 }

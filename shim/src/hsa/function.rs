@@ -45,7 +45,7 @@ impl<const WORDS: usize> Word for ByValue<WORDS> {
     }
 }
 
-/// No wrapper's frame has a destructor, so exceptions, `longjmp` and thread cancellation pass through it.
+/// No wrapper's frame owns anything, so exceptions, `longjmp` and thread cancellation may pass through it.
 macro_rules! wrapper {
     ($number:literal, $name:ident $(, $index:literal $argument:ident: $type:ty)*) => {
         unsafe extern "C-unwind" fn $name($($argument: $type),*) -> u64 {

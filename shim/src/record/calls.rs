@@ -86,10 +86,10 @@ pub fn poll(call: Identity, shape: &Shape, start_ns: u64, arguments: &[u64], res
     })
 }
 
-/// Closes a call that is not in the trace.
+/// Closes the call at `depth` and records no exit.
 #[inline]
-pub fn close(call: Identity) {
-    with_lane(|lane| lane.depth = call.depth);
+pub fn close(depth: u32) {
+    with_lane(|lane| lane.depth = depth);
 }
 
 fn close_in(lane: &mut Lane, call: Identity) {

@@ -79,6 +79,9 @@ void simkfd_set_kernel_ns(uint64_t kernel_object, uint64_t ns);
  * order as they complete. The device clock ticks every 40 ns. */
 void simkfd_script_kernel_times(uint64_t start_ns, uint64_t end_ns);
 
+/* Bytes that the SDMA engines have moved, for the runtime's own copies too. */
+uint64_t simkfd_copied_bytes(void);
+
 /* False on a real GPU, where calling anything else here ends the program. */
 static inline int simkfd_present(void) { return dlsym(RTLD_DEFAULT, "simkfd_raw") != NULL; }
 
@@ -116,6 +119,7 @@ static inline void *simkfd_find(const char *name) {
 #define simkfd_kernels_completed SIMKFD_FIND(simkfd_kernels_completed)
 #define simkfd_set_kernel_ns SIMKFD_FIND(simkfd_set_kernel_ns)
 #define simkfd_script_kernel_times SIMKFD_FIND(simkfd_script_kernel_times)
+#define simkfd_copied_bytes SIMKFD_FIND(simkfd_copied_bytes)
 
 /* ---- A start and its end together ---- */
 

@@ -31,7 +31,7 @@ int main(void) {
     memset(sent, 7, BYTES);
     copy(device, gpu, sent, cpu);
     copy(returned, cpu, device, gpu);
-    REQUIRE(memcmp(sent, returned, BYTES) == 0);
+    REQUIRE(memcmp(sent, returned, BYTES) == 0 && simkfd_copied_bytes() == 2 * BYTES);
     CHECK(hsa_amd_memory_pool_free(device));
 
     hsa_queue_t *queue = create_queue(gpu, 64);
@@ -55,6 +55,10 @@ int main(void) {
     print_value("in_flight", hsa_signal_load_scacquire(all_done));
     simkfd_release_kernels();
     wait_for_zero(all_done);
+    CHECK(hsa_queue_destroy(queue));
+
+    CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_COOPERATIVE, NULL, NULL, 0, 0, &queue));
+    dispatch_and_wait(queue, kernel);
     CHECK(hsa_queue_destroy(queue));
     CHECK(hsa_shut_down());
 }

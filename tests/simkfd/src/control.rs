@@ -165,3 +165,8 @@ extern "C" fn simkfd_set_kernel_ns(kernel_object: u64, ns: u64) {
 extern "C" fn simkfd_script_kernel_times(start_ns: u64, end_ns: u64) {
     current().kernels.script_times([start_ns, end_ns]);
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn simkfd_copied_bytes() -> u64 {
+    current().copied_bytes.load(Ordering::Acquire)
+}

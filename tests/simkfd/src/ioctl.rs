@@ -32,6 +32,7 @@ const FREE_MEMORY_OF_GPU: u8 = 0x17;
 const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SMI_EVENTS: u8 = 0x1f;
 const SVM: u8 = 0x20;
 const SET_XNACK_MODE: u8 = 0x21;
@@ -98,7 +99,13 @@ pub unsafe fn handle(process: &'static Process, fd: RawFd, number: u8, argument:
         SMI_EVENTS if !has_smi(process) => return Err(libc::EINVAL),
         SMI_EVENTS => process.streams.open(process, args!(abi::SmiEvents))?,
 
-        ACQUIRE_VM | SET_MEMORY_POLICY | SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER | SET_CU_MASK | RUNTIME_ENABLE => {}
+        ACQUIRE_VM
+        | ALLOC_QUEUE_GWS
+        | SET_MEMORY_POLICY
+        | SET_SCRATCH_BACKING_VA
+        | SET_TRAP_HANDLER
+        | SET_CU_MASK
+        | RUNTIME_ENABLE => {}
         _ => {
             log!(1, "unhandled ioctl {number:#x}");
             return Err(libc::ENOTTY);

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::thread::{self, JoinHandle};
 
@@ -19,6 +19,7 @@ pub struct Process {
     pub pid: u32,
     pub settings: Settings,
     pub xnack: AtomicBool,
+    pub copied_bytes: AtomicU64,
     pub events: Events,
     pub memory: Memory,
     pub queues: Queues,
@@ -50,6 +51,7 @@ impl Process {
         Self {
             pid,
             xnack: settings.xnack.into(),
+            copied_bytes: 0.into(),
             events: Events::default(),
             memory: Memory::default(),
             queues: Queues::default(),

@@ -88,6 +88,7 @@ fn write_gpu(node: &Path, number: u32, settings: &Settings) {
         num_sdma_xgmi_engines: 2 * in_hive,
         num_sdma_queues_per_engine: 8,
         num_cp_queues: 24,
+        num_gws: 64,
         max_engine_clk_fcompute: 1700,
         fw_version: 78,
         sdma_fw_version: 8,

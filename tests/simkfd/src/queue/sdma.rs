@@ -55,6 +55,7 @@ unsafe fn run(queue: &Queue, packet: u64) -> Result<u32, Stopped> {
                 let start = clock::now();
                 let bytes = (word(1) & 0x3fff_ffff) as usize + 1;
                 ptr::copy(pointer::<u8>(address(3)), pointer(address(5)), bytes);
+                queue.process.copied_bytes.fetch_add(bytes as u64, Ordering::AcqRel);
                 let busy_ns = (clock::now() - start) as i64;
                 queue.process.counters().add(queue.gpu_id, Counter::SdmaNs, busy_ns);
                 7

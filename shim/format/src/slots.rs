@@ -36,6 +36,8 @@ pub struct SlotsHeader {
     pub paused: u32,
     /// How much of the control file the process has obeyed.
     pub control_bytes: u64,
+    /// How many of the segments have come into use. The others are zeros, which is no damage.
+    pub formatted: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]

@@ -26,7 +26,7 @@ impl Mirror {
         for (index, segment) in slots.segments() {
             let (_, bytes) = (0..100).find_map(|_| segment.snapshot(&mut copy)).ok_or(io::ErrorKind::ResourceBusy)?;
             copy[bytes..].fill(0);
-            let is_new = index + 1 >= self.copied.len();
+            let is_new = self.copied.get(index + 1).is_none_or(|&checksum| checksum == 0);
             self.write_if_changed(
                 index + 1,
                 segment_offset(index),

@@ -26,6 +26,7 @@ pub struct Status {
     pub write_error: AtomicU32,
     pub paused: AtomicU32,
     pub control_bytes: AtomicU64,
+    formatted: AtomicU64,
 }
 
 macro_rules! assert_same_offsets {
@@ -33,7 +34,7 @@ macro_rules! assert_same_offsets {
         const _: () = assert!($(std::mem::offset_of!(Status, $field) == std::mem::offset_of!(SlotsHeader, $field))&&*);
     };
 }
-assert_same_offsets!(file, segments, finished, lost_calls, lost_records, write_error, paused, control_bytes);
+assert_same_offsets!(file, segments, finished, lost_calls, lost_records, write_error, paused, control_bytes, formatted);
 
 pub struct SlotsFile {
     /// None if no local file system would have it. The slots are then plain memory.
@@ -77,6 +78,7 @@ impl SlotsFile {
         let segment = unsafe { Segment::format(start, SegmentHeader { stream: index, ..header }) };
         place.store(segment.0.as_ptr(), Ordering::Release);
         self.status.segments.fetch_max(index + 1, Ordering::Release);
+        self.status.formatted.fetch_add(1, Ordering::Release);
         Ok(segment)
     }
 

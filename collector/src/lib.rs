@@ -14,4 +14,5 @@ pub mod output;
 pub mod progress;
 pub mod report;
 pub mod text;
+pub mod timeline;
 pub mod trace;

@@ -172,10 +172,10 @@ impl Capture {
         format!("Captured {} from {processes}, {losses}", counted(self.records, "record", "records"))
     }
 
-    /// What anyone who uses the records should know.
-    pub fn warnings(&self) -> Vec<String> {
+    /// Prints on standard error what anyone who uses the records should know.
+    pub fn warn(&self) {
         let empty = self.is_empty().then(|| self.headline());
-        empty.into_iter().chain(self.caveats()).collect()
+        empty.into_iter().chain(self.caveats()).for_each(|line| crate::output::tell(text::safe(&line)));
     }
 
     fn caveats(&self) -> Vec<String> {

@@ -1,25 +1,110 @@
-//! What a trace adds up to.
-#![allow(unused)]
+//! What a trace adds up to. Each section is a module: a tally that takes events, the rows it ends in, and their table.
 
+mod calls;
+mod capture;
+mod driver;
+mod durations;
+mod gpu;
+mod markers;
+mod memory;
+mod ranks;
+mod status;
+mod table;
+
+use std::fmt;
+
+use anyhow::Result;
+pub use capture::{Capture, Status};
+use hsatrace_format::settings::Domains;
+use serde::Serialize;
+pub use table::{Cell, Table};
+
+use crate::model::Detail;
+use crate::text;
 use crate::trace::Trace;
 
-mod capture;
-pub use capture::Capture;
+/// How many rows of each table the text shows unless told otherwise.
+pub const DEFAULT_ROWS: usize = 15;
 
 /// `Display` gives the text report.
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub struct Report {
     pub capture: Capture,
+    /// How many records the rest is about: fewer than were captured if a selection narrows them.
+    pub selected_records: u64,
+    #[serde(flatten)]
+    pub calls: calls::Calls,
+    #[serde(flatten)]
+    pub gpu: gpu::GpuWork,
+    pub markers: Vec<markers::MarkerTotal>,
+    #[serde(flatten)]
+    pub memory: memory::Memory,
+    pub driver_events: Vec<driver::DriverTotal>,
+    #[serde(flatten)]
+    pub ranks: ranks::Ranks,
+    #[serde(skip)]
+    is_narrowed: bool,
 }
 
 impl Report {
-    pub fn of(trace: &Trace) -> anyhow::Result<Self> {
-        anyhow::bail!("not written yet")
+    pub fn of(trace: &Trace) -> Result<Self> {
+        let mut ranks = ranks::Tally::new(trace);
+        let calls = calls::Calls::of(trace, &mut ranks)?;
+        let mut selected_records = calls.calls.iter().map(|total| total.durations.count).fold(0, u64::saturating_add);
+        let (mut gpu, mut memory) = (gpu::Tally::new(trace), memory::Tally::new(trace));
+        let (mut markers, mut driver) = (markers::Tally::default(), driver::Tally::default());
+        trace.merge(Domains(Domains::ALL.0 & !Domains::API.0), |event| {
+            match event.detail {
+                Detail::Loss { .. } => return Ok(()),
+                Detail::Kernel(_) | Detail::Copy(_) => gpu.add(event),
+                Detail::Allocation(allocation) => memory.add(event, allocation),
+                _ => driver.add(event),
+            }
+            markers.add(event);
+            ranks.add(event);
+            selected_records = selected_records.saturating_add(1);
+            Ok(())
+        })?;
+        Ok(Self {
+            capture: Capture::of(trace)?,
+            selected_records,
+            calls,
+            gpu: gpu.finish(),
+            markers: markers.finish(),
+            memory: memory.finish(),
+            driver_events: driver.finish(),
+            ranks: ranks.finish(),
+            is_narrowed: trace.is_narrowed(),
+        })
+    }
+
+    /// Every section that has something to say, with all its rows.
+    pub fn tables(&self) -> Vec<Table> {
+        let mut tables = vec![self.ranks.table()];
+        tables.extend(self.calls.tables());
+        tables.extend(self.gpu.tables());
+        tables.push(markers::table(&self.markers));
+        tables.extend(self.memory.tables());
+        tables.push(driver::table(&self.driver_events));
+        tables.retain(|table| !table.rows.is_empty());
+        tables
+    }
+
+    /// Terminal-safe text, with at most `rows` rows in each table.
+    pub fn text(&self, rows: usize) -> String {
+        let mut out = self.capture.to_string();
+        if self.is_narrowed {
+            out += &match self.selected_records {
+                0 => "  The selection matches no record\n".into(),
+                records => format!("  The selection matches {}\n", text::counted(records, "record", "records")),
+            };
+        }
+        self.tables().iter().fold(out, |out, table| out + "\n" + &table.text(rows))
     }
 }
 
-impl std::fmt::Display for Report {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        Ok(())
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text(DEFAULT_ROWS))
     }
 }

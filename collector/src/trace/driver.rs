@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use hsatrace_format::records::{Record, property};
+use hsatrace_format::records::{DRIVER_PID, Record, property};
 use kfd::smi::{self, Decoder, FifoGauge, Pairer};
 use rustc_hash::FxHashMap;
 
@@ -21,8 +21,6 @@ use crate::model::Unmap;
 
 /// With more starts than this waiting, the earliest is reported as unfinished.
 const MAX_PENDING: usize = 1 << 16;
-/// Written only by a process that hears of other processes too: the pid in the lines that are its own.
-const OWN_PID_PROPERTY: &str = "driver_pid";
 
 /// When each process that records its own driver events began to, by boot id and the pid in its lines.
 #[derive(Default)]
@@ -39,7 +37,7 @@ impl Listeners {
 }
 
 fn own_pid(process: &Process) -> Option<u32> {
-    process.property(OWN_PID_PROPERTY)?.parse().ok()
+    process.property(DRIVER_PID)?.parse().ok()
 }
 
 #[derive(Default)]

@@ -40,7 +40,7 @@ pub use selection::{Input, Selection};
 pub use survey::Counts;
 
 use crate::progress::Progress;
-use crate::{output, text};
+use crate::text;
 
 /// The selected processes of some trace directories, as they stood when they were opened.
 #[derive(Default)]
@@ -200,7 +200,7 @@ impl Trace {
     /// Tells the user of damage, losses, a simulated run and the alignment of hosts. Call it after the merge.
     pub fn warn(&self) {
         if let Ok(capture) = crate::report::Capture::of(self) {
-            capture.warnings().iter().for_each(|line| output::tell(text::safe(line)));
+            capture.warn();
         }
     }
 }

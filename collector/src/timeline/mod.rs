@@ -1,0 +1,1 @@
+//! GPU activity over time, drawn in the terminal.

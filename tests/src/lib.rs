@@ -18,6 +18,7 @@ mod paths;
 mod process;
 mod run;
 mod runtime;
+pub mod synthetic;
 mod trace;
 
 pub use artefacts::{Artefacts, artefacts};

@@ -68,7 +68,7 @@ impl Tally {
         total.total_ns = total.total_ns.saturating_add(event.duration_ns());
         total.bytes = total.bytes.saturating_add(bytes);
         total.failed +=
-            u64::from(matches!(event.detail, Detail::Migration(smi::Migration { error: Some(..0 | 1..), .. })));
+            u64::from(matches!(event.detail, Detail::Migration(smi::Migration { error: Some(..=-1 | 1..), .. })));
     }
 
     fn add_eviction(&mut self, event: &Event, line: &smi::QueueEviction) {

@@ -15,6 +15,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use hsatrace_format::files::{self, FileKind};
 
+pub use self::csv::{DEFAULT_PREFIX, expand_prefix};
 use crate::trace::Trace;
 use crate::{output, text};
 

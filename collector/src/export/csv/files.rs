@@ -11,7 +11,7 @@ use super::row::Row;
 use crate::output::AtomicDirectory;
 use crate::trace::Process;
 
-const DEFAULT_PREFIX: &str = "%hostname%/%pid%";
+pub const DEFAULT_PREFIX: &str = "%hostname%/%pid%";
 const MAX_FILE_BUFFER_BYTES: usize = 512 << 10;
 const MAX_BUFFERED_BYTES: usize = 48 << 20;
 
@@ -100,10 +100,11 @@ fn prefixes(processes: &[Process], pattern: &str) -> Result<Vec<String>> {
         let mut candidates = std::iter::once(prefix.clone()).chain((2..).map(|number| format!("{prefix}-{number}")));
         candidates.find(|candidate| taken.insert(candidate.clone())).expect("the candidates never end")
     };
-    Ok(processes.iter().map(|process| unique(expand(pattern, process))).collect())
+    Ok(processes.iter().map(|process| unique(expand_prefix(pattern, process))).collect())
 }
 
-fn expand(pattern: &str, process: &Process) -> String {
+/// Fills in rocprofv3's keys, such as `%pid%`.
+pub fn expand_prefix(pattern: &str, process: &Process) -> String {
     let host = process.host.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
     let host = Some(host.trim_start_matches('.')).filter(|host| !host.is_empty()).unwrap_or("unknown");
     let values = [

@@ -11,6 +11,7 @@ use anyhow::Result;
 use hsatrace_format::records::MemoryCopy;
 use hsatrace_format::settings::Domains;
 
+pub use self::files::{DEFAULT_PREFIX, expand_prefix};
 use self::files::{Files, Table};
 use self::row::Row;
 use self::statistics::{Domain, Statistics};

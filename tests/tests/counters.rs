@@ -96,12 +96,9 @@ fn counters_are_sampled_while_the_program_runs() {
 #[test]
 fn in_a_container_the_counters_are_found_by_the_pid_in_an_event() {
     let container = ["bwrap", "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "--proc", "/proc"];
-    let contained = paging().inside(container).env("SIMKFD_PID_OFFSET", "5000000");
-    let mut neighbour = paging().in_scratch(contained.scratch()).spawn(Mode::Untraced);
-    neighbour.wait_for_line("ready");
+    let contained = paging().arg("with a neighbour").inside(container).env("SIMKFD_PID_OFFSET", "5000000");
     let trace = contained.env("HSATRACE_COUNTER_INTERVAL", "0").preloaded().succeeded().trace();
     assert_eq!(values(&trace, "page_in"), [5]);
-    neighbour.wait().succeeded();
 }
 
 #[test]

@@ -55,6 +55,10 @@ impl Drain {
     }
 
     pub fn run(mut self) {
+        // The way to tools may spin on a thread of ordinary priority, which this one must then not starve.
+        if self.feed.is_none() {
+            ask_for_real_time();
+        }
         let timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
         loop {
             // SAFETY: the pointer and the count are those of the vector.
@@ -129,4 +133,10 @@ impl Drain {
         record::emit_always(&Loss { start_ns: record::now_ns(), source: "kfd", count: None });
         false
     }
+}
+
+/// A FIFO can fill sooner than an ordinary thread gets its turn. Most users may not have this, and go without.
+fn ask_for_real_time() {
+    // SAFETY: the parameter is valid, and only the calling thread is affected.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) };
 }

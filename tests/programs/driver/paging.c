@@ -1,8 +1,26 @@
-/* Pages memory in and out, and holds some of the GPU's, until the test lets it end. */
+/* Pages memory in and out, and holds some of the GPU's, until the test lets it end.
+ * With an argument, it first starts another user of the driver. */
+#include <sys/socket.h>
+
 #include "common.h"
 #include "simkfd.h"
 
-int main(void) {
+static void start_neighbour(void) {
+    int ends[2];
+    char byte = 0;
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    if (fork() == 0) {
+        close(ends[0]);
+        REQUIRE(open("/dev/kfd", O_RDWR) >= 0 && write(ends[1], &byte, 1) == 1);
+        _exit(read(ends[1], &byte, 1));
+    }
+    close(ends[1]);
+    REQUIRE(read(ends[0], &byte, 1) == 1);
+}
+
+int main(int argc, char **argv) {
+    (void)argv;
+    if (argc > 1) start_neighbour();
     const uint32_t gpu = SIMKFD_GPU_ID(0);
     CHECK(hsa_init());
     void *memory = allocate(find_gpu(0), 4 << 20);

@@ -7,6 +7,7 @@ slice counts and the error rows of the `stats` table.
 import json
 import subprocess
 import sys
+from collections.abc import Iterable
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ def run_engine(requests: bytes) -> bytes:
     return subprocess.run(command, input=requests, stdout=subprocess.PIPE, check=True).stdout
 
 
-def read_tables(replies: Any) -> list[Table]:
+def read_tables(replies: Iterable[Any]) -> list[Table]:
     tables: list[Table] = []
     columns: list[str] = []
     batches: list[Any] = []

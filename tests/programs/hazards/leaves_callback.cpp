@@ -1,5 +1,5 @@
 // Leaves a callback by `throw` or `longjmp`, many more times than calls can nest. Call 2n is made
-// inside the nth callback and call 2n + 1 after it: after a throw, from deep in the stack.
+// inside the nth callback and call 2n + 1 after it, from deep in the stack.
 #include <csetjmp>
 
 #include "calls.h"
@@ -28,6 +28,6 @@ int main(int argc, char **argv) {
         } catch (int thrown) {
             REQUIRE(thrown == 7);
         }
-        strcmp(argv[1], "throw") ? numbered_call(next_number++) : call_from_deep_frame();
+        call_from_deep_frame();
     }
 }

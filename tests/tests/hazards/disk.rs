@@ -1,11 +1,12 @@
 //! Whatever the disk does, the program finishes and the trace counts what it lost.
 
 use std::fs;
+use std::process::Command;
 
 use hsatrace_tests::{Mode, Run, Runtime, Trace, library};
 
 use crate::hazard;
-use crate::numbered::{assert_accounted_for, assert_exactly};
+use crate::numbered::{assert_accounted_for, assert_exactly, calls};
 
 const CALLS: u64 = 80_000;
 const BWRAP: [&str; 4] = ["bwrap", "--dev-bind", "/", "/"];
@@ -27,7 +28,7 @@ fn on_small_disk(bytes: u32) -> Run {
 
 #[test]
 fn a_full_disk_is_a_counted_loss() {
-    for kib in [32, 100, 200, 300] {
+    for kib in [8, 100, 200, 300] {
         let run = on_small_disk(kib << 10).preloaded().succeeded();
         assert_accounted_for(&Trace::read(run.scratch().join("copy")), CALLS);
     }
@@ -52,6 +53,18 @@ fn a_file_size_limit_is_a_counted_loss() {
         let run = busy_program().inside(["prlimit", &limit]).preloaded().succeeded();
         assert_accounted_for(&run.trace(), CALLS);
     }
+}
+
+#[test]
+fn writing_resumes_when_room_appears() {
+    let mut running = busy_program().inside(["prlimit", "--fsize=150000:"]).spawn(Mode::Preloaded);
+    let pid = running.wait_for_line("halfway");
+    assert!(Command::new("prlimit").args(["--pid", &pid, "--fsize=unlimited:"]).status().unwrap().success());
+    let run = running.wait().succeeded();
+    let trace = run.trace();
+    assert_accounted_for(&trace, CALLS);
+    let later = calls(&trace, run.pid).into_iter().filter(|&(number, _)| number >= CALLS / 2);
+    assert_eq!(later.count() as u64, CALLS / 2);
 }
 
 #[test]

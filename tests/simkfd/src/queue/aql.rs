@@ -129,8 +129,9 @@ impl Processor<'_> {
         kernels.started.fetch_add(1, Ordering::AcqRel);
         thread::sleep(Duration::from_nanos(duration));
         queue.wait_until(|| {
-            while kernels.held.load(Ordering::Acquire) && self.fetch() {}
-            !kernels.held.load(Ordering::Acquire)
+            let held = kernels.held.load(Ordering::Acquire);
+            while held && self.fetch() {}
+            !held
         })?;
         let times = kernels.next_scripted_times();
         self.complete(packet, times.unwrap_or([start, clock::now()]));

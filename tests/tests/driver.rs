@@ -116,6 +116,11 @@ fn streams_close_at_shutdown_and_open_at_the_next_start() {
 }
 
 #[test]
+fn the_drain_goes_on_when_the_program_may_open_nothing() {
+    assert_eq!(scenario("no_descriptors").preloaded().succeeded().trace().of_kind("unmap").len(), 3);
+}
+
+#[test]
 fn what_was_read_survives_a_kill() {
     assert_eq!(scenario("killed").preloaded().trace().of_kind("unmap").len(), 5);
 }
@@ -124,7 +129,7 @@ fn what_was_read_survives_a_kill() {
 fn no_stream_is_opened_unless_driver_events_are_wanted() {
     let run = scenario("restart").env("HSATRACE_TRACE", "api,counters").preloaded().succeeded();
     assert_eq!(run.values("listeners"), [0, 0]);
-    assert!(summary(&run.trace()).contains("simulated"));
+    assert_eq!(run.trace().report()["capture"]["simulated"], true);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hsatrace_format::records::{DriverRead, Loss};
 use hsatrace_format::settings::Domains;
@@ -19,6 +20,9 @@ use crate::{record, session};
 const FINAL_ROUNDS: usize = 256;
 /// Where the program can close the alarm, requests are also looked for this often.
 const SHARED_TABLE_POLL_MS: i32 = 20;
+
+/// `poll` keeps failing in a program that lowers its descriptor limit to none. The streams are then read this often.
+const WITHOUT_POLL: Duration = Duration::from_millis(1);
 
 /// One GPU's events.
 pub struct Stream {
@@ -63,8 +67,11 @@ impl Drain {
         loop {
             // SAFETY: the pointer and the count are those of the vector.
             let ready = unsafe { libc::poll(self.watches.as_mut_ptr(), self.watches.len() as _, timeout_ms) };
+            if ready < 0 {
+                std::thread::sleep(WITHOUT_POLL);
+            }
             for index in 0..self.streams.len() {
-                if self.watches[index].revents != 0 {
+                if ready < 0 || self.watches[index].revents != 0 {
                     self.read(index);
                 }
             }

@@ -1,5 +1,6 @@
 /* Raises the driver events of the scenario that its argument names. */
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "common.h"
 #include "simkfd.h"
@@ -71,6 +72,20 @@ static void restart(void) {
     unmaps(2);
 }
 
+/* With a limit of one descriptor, poll refuses two. Number 0 is left for the simulator's use. */
+static void no_descriptors(void) {
+    struct rlimit usual, one;
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    one = (struct rlimit){1, usual.rlim_max};
+    close(0);
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &one) == 0);
+    for (int i = 0; i < 3; i++) {
+        unmaps(1);
+        simkfd_wait_drained();
+    }
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+}
+
 /* The second wait shows that the thread has gone round, and so has stored the first read. */
 static void killed(void) {
     unmaps(5);
@@ -90,6 +105,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "overflow")) overflow();
     if (!strcmp(argv[1], "many")) many();
     if (!strcmp(argv[1], "restart")) restart();
+    if (!strcmp(argv[1], "no_descriptors")) no_descriptors();
     if (!strcmp(argv[1], "killed")) killed();
     if (!strcmp(argv[1], "replay")) simkfd_wait_drained();
     return 0;

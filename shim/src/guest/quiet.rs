@@ -40,6 +40,6 @@ pub fn is_quiet() -> bool {
 pub fn frame() -> usize {
     let pointer;
     // SAFETY: this only reads a register.
-    unsafe { std::arch::asm!("mov {0}, rsp", out(reg) pointer, options(nomem, preserves_flags)) };
+    unsafe { std::arch::asm!("mov {0}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
     pointer
 }

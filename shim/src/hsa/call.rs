@@ -27,13 +27,17 @@ pub struct Outcome {
     pub times_ns: Option<(u64, u64)>,
 }
 
-/// The hot path: inlined into each wrapper, where the shape is a constant.
+/// The hot path: inlined into each wrapper, where the shape is a constant. `frame` is the stack pointer on entry.
 ///
 /// # Safety
 /// `arguments` are the program's arguments to the function that `shape` describes and `forward` calls.
 #[inline(always)]
-pub unsafe fn traced<const N: usize>(shape: &'static Shape, arguments: [u64; N], forward: Forward) -> u64 {
-    let frame = guest::frame();
+pub unsafe fn traced<const N: usize>(
+    shape: &'static Shape,
+    arguments: [u64; N],
+    forward: Forward,
+    frame: usize,
+) -> u64 {
     let has_text = shape.parameters.iter().any(|kind| matches!(kind, Kind::Text));
     if modes::of(shape.function) == ACTIVE | RECORD
         && !has_text

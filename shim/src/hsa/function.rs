@@ -8,6 +8,7 @@ use hsatrace_format::schema::Kind::*;
 use hsatrace_format::schema::Shape;
 
 use super::{call, modes};
+use crate::guest;
 
 /// A parameter, as the wrappers handle it: one 64-bit word.
 trait Word {
@@ -57,14 +58,14 @@ macro_rules! wrapper {
             }
 
             #[inline(never)]
-            unsafe extern "C-unwind" fn traced($($argument: $type),*) -> u64 {
+            unsafe extern "C-unwind" fn traced($($argument: $type,)* frame: usize) -> u64 {
                 // SAFETY: the words are the program's arguments to this function.
-                unsafe { call::traced(&SHAPES[$number], [$($argument.to_word()),*], forward) }
+                unsafe { call::traced(&SHAPES[$number], [$($argument.to_word()),*], forward, frame) }
             }
 
             // SAFETY: both are given the program's own arguments.
             unsafe {
-                if modes::of($number) == modes::ACTIVE { forward(&[$($argument.to_word()),*]) } else { traced($($argument),*) }
+                if modes::of($number) == modes::ACTIVE { forward(&[$($argument.to_word()),*]) } else { traced($($argument,)* guest::frame()) }
             }
         }
     };

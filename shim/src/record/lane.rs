@@ -19,6 +19,8 @@ static NEXT_ID_BLOCK: AtomicU64 = AtomicU64::new(1);
 const ID_BLOCK: u64 = 1 << 16;
 /// A call nested deeper is given the deepest of these as its parent.
 const MAX_DEPTH: usize = 128;
+/// Calls from one frame differ by their stack arguments. A nested call is further down than this.
+const SAME_FRAME_BYTES: usize = 96;
 
 #[repr(C)]
 pub struct Lane {
@@ -69,7 +71,7 @@ impl Lane {
     #[inline]
     pub fn enclosing_call(&mut self, frame: usize) -> u64 {
         while let Some(call) = self.open_calls[..(self.depth as usize).min(MAX_DEPTH)].last() {
-            if call.frame > frame {
+            if call.frame > frame + SAME_FRAME_BYTES {
                 return call.id;
             }
             self.depth -= 1;

@@ -29,7 +29,7 @@ EXTENSIONS = {"hsa_agent_info_t": ["hsa_amd_agent_info_t"], "hsa_region_info_t":
 class Headers:
     def __init__(self, directory: Path) -> None:
         self.commented = "\n".join(path.read_text() for path in sorted(directory.glob("hsa*.h")))
-        self.code = re.sub(r"/\*.*?\*/|//[^\n]*|^\s*#[^\n]*", " ", self.commented, flags=re.S | re.M)
+        self.code = re.sub(r"/\*.*?\*/|//[^\n]*|^\s*#[^\n]*", " ", self.commented, flags=re.DOTALL | re.MULTILINE)
         self.code = re.sub(r"\b(HSA_API|HSA_DEPRECATED)\b", " ", self.code)
         self.kinds = dict(SCALARS)
         for name in re.findall(r"typedef\s+enum[^{;]*\{[^}]*\}\s*(\w+)\s*;", self.code):
@@ -46,7 +46,7 @@ class Headers:
         return re.findall(r"(\w+)_fn\s*;", body)
 
     def find(self, pattern: str) -> re.Match[str]:
-        match = re.search(pattern, self.code, flags=re.S)
+        match = re.search(pattern, self.code, flags=re.DOTALL)
         if not match:
             sys.exit(f"the headers have nothing that matches {pattern}")
         return match
@@ -83,7 +83,9 @@ class Headers:
         assert end
         body = self.commented[self.commented.rindex("typedef enum", 0, end.start()) : end.start()]
         sizes, number = [], -1
-        for comment, value in re.findall(r"(?:/\*((?:(?!\*/).)*)\*/\s*)?\bHSA_\w+(?:\s*=\s*(\w+))?", body, flags=re.S):
+        for comment, value in re.findall(
+            r"(?:/\*((?:(?!\*/).)*)\*/\s*)?\bHSA_\w+(?:\s*=\s*(\w+))?", body, flags=re.DOTALL
+        ):
             number = int(value, 0) if value[:1].isdigit() else number + 1
             words = " ".join(comment.replace("\n", " \n").replace("*", " ").split())
             stated = re.search(r"[Tt]ype of this attribute is (?:an? )?(?:::)?(\w+)(?:\.|$)", words)

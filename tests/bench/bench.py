@@ -1,0 +1,51 @@
+"""Measures hsatrace and its peers on the real runtime, in interleaved rounds, and prints Markdown."""
+
+import argparse
+import os
+import platform
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import reading
+import recording
+from machine import Machine
+from results import Targets
+
+SECTIONS: dict[str, Callable[[Machine, int, int, Targets], None]] = {
+    "calls": recording.calls,
+    "growth": recording.growth,
+    "stalls": recording.stalls,
+    "bystander": recording.bystander,
+    "collector": reading.collector,
+    "job": reading.whole_job,
+}
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next(line.partition(": ")[2] for line in lines if line.startswith("model name"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--calls", type=int, default=2_000_000, help="the base size (%(default)s)")
+    parser.add_argument("--rounds", type=int, default=7, help="runs of each case (%(default)s)")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"no section is named {', '.join(sorted(unknown))}")
+
+    with tempfile.TemporaryDirectory(prefix="hsatrace-bench-") as scratch:
+        machine = Machine(Path(scratch))
+        print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}.")
+        print(f"ROCr {machine.runtime} on the simulated driver. Each figure is a median (least to most).")
+        targets = Targets()
+        targets.floor_ns = recording.measure_floor(machine, options.calls, options.rounds)
+        for name in options.sections or SECTIONS:
+            SECTIONS[name](machine, options.calls, options.rounds, targets)
+        targets.print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""Builds the benchmark programs and runs them on the real runtime over the simulated driver."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+RELEASE = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hsatrace"
+INCLUDES = [f"-I{REPOSITORY / part}" for part in ("tests/programs", "tests/simkfd", "tests/bench", "shim/include")]
+
+Figures = dict[str, float]
+Words = Sequence[str | int | Path]
+
+
+class Machine:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.output = scratch / "output"
+        newer = CACHE / "rocm-6.3.3/lib"
+        self.runtime = "6.3.3" if newer.exists() else "5.2.3"
+        self.libraries = newer if newer.exists() else Path("/usr/lib/x86_64-linux-gnu")
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith(("HSA", "LD_"))},
+            "SIMKFD_DIR": str(scratch / "simkfd"),
+        }
+
+    def build(self, source: str, *flags: str, compiler: Words = ("gcc", "-O2", "-D_GNU_SOURCE")) -> Path:
+        built = self.scratch / source.replace("/", "-").replace(".", "-")
+        if not built.exists():
+            words = [*compiler, *INCLUDES, REPOSITORY / "tests" / source, "-o", built, *flags]
+            subprocess.run([str(word) for word in words], check=True)
+        return built
+
+    def program(self, source: str) -> Path:
+        return self.build(f"bench/{source}", "-pthread", "-lhsa-runtime64")
+
+    def on_runtime(self, *preloads: Path) -> dict[str, str]:
+        libraries = [*preloads, RELEASE / "libsimkfd.so"]
+        return {"LD_LIBRARY_PATH": str(self.libraries), "LD_PRELOAD": ":".join(map(str, libraries))}
+
+    def untraced(self, words: Words, **variables: str) -> Figures:
+        return self.run(words, self.on_runtime() | variables)
+
+    def traced(self, words: Words, **variables: str) -> Figures:
+        self.clear_output()
+        tracer = self.on_runtime(RELEASE / "libtrace.so") | {"HSATRACE_OUTPUT": str(self.output)}
+        return self.run(words, tracer | variables) | self.output_size()
+
+    def collector(self, *words: str | Path) -> Figures:
+        return self.run([RELEASE / "hsatrace", *words], {})
+
+    def clear_output(self) -> None:
+        shutil.rmtree(self.output, ignore_errors=True)
+
+    def output_size(self) -> Figures:
+        return {"bytes": sum(path.stat().st_size for path in self.output.rglob("*") if path.is_file())}
+
+    def run(self, words: Words, variables: dict[str, str]) -> Figures:
+        """The `NAME NUMBER` lines that a command printed, with its wall time and peak memory."""
+        command = [str(word) for word in words]
+        with open(self.scratch / "printed", "w+", errors="replace") as printed:
+            began = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+            child = subprocess.Popen(
+                command, env=self.environment | variables, cwd=self.scratch, stdout=printed, stderr=printed
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+            ended = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+            child.returncode = os.waitstatus_to_exitcode(status)
+            printed.seek(0)
+            text = printed.read()
+        if child.returncode:
+            sys.exit(f"{' '.join(command)} ended with status {child.returncode}:\n{text[-2000:]}")
+        figures = {"seconds": (ended - began) / 1e9, "peak_kib": usage.ru_maxrss}
+        for name, _, number in (line.partition(" ") for line in text.splitlines()):
+            if number.replace(".", "", 1).isdigit():
+                figures[name] = float(number)
+        if "exit_begins_ns" in figures:
+            figures["exit_ms"] = (ended - figures["exit_begins_ns"]) / 1e6
+        return figures

@@ -1,12 +1,14 @@
 //! Names the trace directory, and finds out before the program starts whether it can be written.
 
 use std::fs::{DirBuilder, File};
+use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, io, process};
 
 use anyhow::{Context, Result, bail};
 use hsatrace_format::settings;
+use hsatrace_format::slots::HEADER_PAGE_BYTES;
 use nix::fcntl::{Flock, FlockArg};
 
 /// The variables by which the ranks of one launch know each other, innermost launcher first.
@@ -66,6 +68,11 @@ pub fn check_writable(directory: &Path) -> Result<()> {
         }
     };
     probe().with_context(|| format!("cannot write to {}", directory.display()))
+}
+
+/// Why a process could not even begin its files, such as a full disk or a limit on file sizes.
+pub fn write_failure(directory: &Path) -> Option<io::Error> {
+    tempfile::tempfile_in(directory).and_then(|mut file| file.write_all(&[0; HEADER_PAGE_BYTES])).err()
 }
 
 pub fn create_private(directory: &Path) -> io::Result<()> {

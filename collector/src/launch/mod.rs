@@ -2,6 +2,7 @@
 
 pub mod control;
 mod directory;
+mod exports;
 mod flags;
 pub mod library;
 mod options;

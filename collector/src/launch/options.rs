@@ -9,6 +9,7 @@ use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 use hsatrace_format::schema::Schema;
 use hsatrace_format::settings::{Domains, Patterns, parse_clock, parse_duration, parse_ring, parse_switch};
 
+use super::exports::Exports;
 use super::flags::{Flag, Given, trimmed};
 use super::rocprofv3;
 
@@ -87,8 +88,10 @@ pub struct Options {
     pub variables: Vec<(String, OsString)>,
     /// The user will need the directory's name while the program runs.
     pub awaits_control: bool,
+    pub records_nothing: bool,
     pub quiet: bool,
     pub wait_children: Duration,
+    pub exports: Exports,
 }
 
 impl Options {
@@ -99,8 +102,11 @@ impl Options {
         if let Some(given) = TOOLS.given(matches) {
             variables.push((TOOLS.variable(), tool_paths(&given)?));
         }
-        let (output, _prefix) = rocprofv3::directory_and_prefix(matches, OUTPUT.given(matches));
+        let (output, prefix) = rocprofv3::directory_and_prefix(matches, OUTPUT.given(matches));
+        let domains =
+            variables.iter().rfind(|(name, _)| *name == TRACE.variable()).map(|(_, value)| value.to_string_lossy());
         Ok(Self {
+            records_nothing: domains.is_some_and(|domains| domains.parse() == Ok(Domains::NONE)),
             command: matches.get_many(COMMAND).into_iter().flatten().cloned().collect(),
             output: output.as_ref().map(directory).transpose()?,
             slots_dir: SLOTS_DIR.given(matches).as_ref().map(directory).transpose()?,
@@ -109,6 +115,10 @@ impl Options {
             awaits_control: PAUSED.is_on(matches)? || RING.given(matches).is_some(),
             quiet: QUIET.is_on(matches)?,
             wait_children: WAIT_CHILDREN.parse(matches, parse_duration)?.unwrap_or(Duration::from_secs(2)),
+            exports: Exports {
+                formats: rocprofv3::formats(matches)?,
+                prefix: prefix.as_ref().map(rocprofv3::check_prefix).transpose()?,
+            },
         })
     }
 }

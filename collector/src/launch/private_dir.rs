@@ -31,6 +31,7 @@ pub fn install(entries: &[(&str, Entry)], last_resort: Option<&Path>) -> Result<
     let name = format!("lib-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
 
     let mut refusals = String::new();
+    let last_resort = last_resort.into_iter().inspect(|base| drop(create_private(base)));
     for (base, own) in places().chain(last_resort.map(|base| (base.to_owned(), ".lib".into()))) {
         let attempt = || {
             let directory = private_subdirectory(&base, &own.join(&name))?;

@@ -1,13 +1,15 @@
 //! rocprofv3's flags: translated where we have the feature, and refused by name where we do not.
 
 use std::ffi::OsString;
+use std::path::{Component, Path};
 
 use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, ArgMatches};
 use hsatrace_format::settings::{Domains, parse_switch};
 
-use super::flags::{Flag, Given};
+use super::flags::{Flag, Given, trimmed};
 use super::options::{EXCLUDE, INCLUDE, TRACE};
+use crate::export::Format;
 
 const DIRECTORY: Flag = Flag::new("output-directory", "The trace directory; -o is then the exported files' prefix");
 const FORMAT: Flag = Flag::new("output-format", "Export after the run: csv, rocpd, pftrace, jsonl or parquet");
@@ -172,4 +174,25 @@ pub fn directory_and_prefix(matches: &ArgMatches, output: Option<Given>) -> (Opt
         Some(directory) => (Some(directory), output.filter(|_| typed)),
         None => (output, None),
     }
+}
+
+/// What to export after the run.
+pub fn formats(matches: &ArgMatches) -> Result<Vec<Format>> {
+    let parse = |text: &str| {
+        let words = text.split([',', ' ']).map(trimmed).filter(|word| !word.is_empty());
+        words.map(|word| word.parse().map_err(|cause| format!("cannot export {word:?}: {cause}"))).collect()
+    };
+    let mut formats: Vec<_> = FORMAT.parse(matches, parse)?.unwrap_or_default();
+    formats.extend(STATS.is_on(matches)?.then_some(Format::Csv));
+    formats.sort();
+    formats.dedup();
+    Ok(formats)
+}
+
+/// The prefix is checked now, rather than when the program has run for hours.
+pub fn check_prefix(given: &Given) -> Result<String> {
+    given.parse(|text| match Path::new(text).components().all(|part| matches!(part, Component::Normal(_))) {
+        true => Ok(text.to_owned()),
+        false => Err(format!("with -d this is the prefix of the exported files, so {text} must stay inside -d")),
+    })
 }

@@ -12,7 +12,7 @@ use nix::unistd::gethostname;
 use super::options::Options;
 use super::writer::{self, Writer};
 use super::{Launch, directory, say, signals, supervisor};
-use crate::report::Capture;
+use crate::report::{Capture, Status};
 use crate::text;
 use crate::trace::Trace;
 
@@ -65,13 +65,29 @@ impl Run<'_> {
                 say(format_args!("cannot move the last records of {writer} into the trace: {error}"));
             }
         }
-        let stems: BTreeSet<_> = writers.iter().map(|writer| self.directory.join(&writer.stem)).collect();
-        let trace = Trace::open_matching(&self.directory, &|process| stems.contains(&process.stem))?;
-        let capture = Capture::of(&trace)?;
-        if !self.options.quiet || capture.is_empty() {
-            say(capture);
-        }
-        Ok(())
+        let stems: Vec<_> = writers.iter().map(|writer| self.directory.join(&writer.stem)).collect();
+        let trace = Trace::open_stems(&stems)?;
+        self.summarise(&Capture::of(&trace)?);
+        self.options.exports.write(&trace, &self.directory, self.rank)
+    }
+
+    fn summarise(&self, capture: &Capture) {
+        let directory = self.directory.display();
+        let summary = match (capture.status, self.rank) {
+            (Status::Complete, _) if self.options.quiet => return,
+            (Status::Complete, Some(_)) => {
+                let simulated = if capture.simulated { " (simulated)" } else { "" };
+                format!("{}{simulated}, into {directory}", capture.headline())
+            }
+            _ if !capture.processes.is_empty() => format!("{capture}Read it with: hsatrace report {directory}"),
+            _ if self.options.records_nothing => "Nothing was recorded, because every domain is turned off".into(),
+            _ => match directory::write_failure(&self.directory) {
+                Some(error) => format!("The trace is empty: {directory} cannot be written: {}", error.kind()),
+                None => format!("{capture}  A process is not traced if it is static or setuid, or drops LD_PRELOAD"),
+            },
+        };
+        let speaker = self.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+        summary.lines().for_each(|line| say(format_args!("{speaker}{line}")));
     }
 
     /// This run's processes, among those of other ranks and other runs.

@@ -1,6 +1,6 @@
 //! Runs the program as our child, in our process group, so that the terminal and job control treat it as before.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
@@ -36,6 +36,8 @@ struct Supervisor {
     signals: SignalFd,
     witness: Option<Witness>,
     stop_requested: bool,
+    /// Children that came with our pid, such as the `tee` of `2> >(tee log)`, and are not the program's.
+    inherited_children: Vec<String>,
 }
 
 pub fn supervise(mut command: Command, wait_children: Duration) -> Result<Ending> {
@@ -44,12 +46,18 @@ pub fn supervise(mut command: Command, wait_children: Duration) -> Result<Ending
     let signals = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     // Without this, daemons are still traced; we just cannot wait for them.
     let _ = prctl::set_child_subreaper(true);
+    let inherited_children = children().unwrap_or_default();
     let witness = Witness::start();
     let program = command.spawn().map_err(|cause| CannotRun { program: command.get_program().into(), cause })?;
     release_pipes();
 
-    let mut supervisor =
-        Supervisor { program: Pid::from_raw(program.id() as i32), signals, witness, stop_requested: false };
+    let mut supervisor = Supervisor {
+        program: Pid::from_raw(program.id() as i32),
+        signals,
+        witness,
+        stop_requested: false,
+        inherited_children,
+    };
     let status = supervisor.wait_for_program();
     supervisor.replace_witness(None);
     let children_left = supervisor.outlast_children(wait_children);
@@ -149,10 +157,15 @@ impl Supervisor {
             match (reap(0), patience.checked_sub(started.elapsed()).filter(|_| !hurried)) {
                 (Reaped::Child(..), _) => {}
                 (Reaped::NoChildren, _) => return false,
+                (Reaped::NotYet, _) if self.only_inherited_children() => return false,
                 (Reaped::NotYet, None) => return true,
                 (Reaped::NotYet, Some(left)) => self.wait_for_signal(left.try_into().unwrap_or(PollTimeout::MAX)),
             }
         }
+    }
+
+    fn only_inherited_children(&self) -> bool {
+        children().is_some_and(|children| children.iter().all(|child| self.inherited_children.contains(child)))
     }
 
     fn wait_for_signal(&self, timeout: PollTimeout) {
@@ -170,6 +183,10 @@ impl Supervisor {
             witness.dismiss();
         }
     }
+}
+
+fn children() -> Option<Vec<String>> {
+    Some(fs::read_to_string("/proc/thread-self/children").ok()?.split_whitespace().map(String::from).collect())
 }
 
 enum Reaped {

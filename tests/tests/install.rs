@@ -1,0 +1,104 @@
+//! The main job from the tarball and from `cargo install`, outside the checkout.
+//!
+//! Each is a release build, so they run only on request: `cargo test -p hsatrace-tests --test install -- --ignored`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use hsatrace_tests::{Fields, Run, Scratch, for_each_runtime, json_lines, program, repository};
+
+/// Runs with no time limit, and returns what was printed.
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+fn private_scratch() -> Scratch {
+    let scratch = Scratch::new();
+    fs::set_permissions(scratch.path(), PermissionsExt::from_mode(0o700)).unwrap();
+    scratch
+}
+
+/// Records, reports and exports with nothing but `installed`, and returns its libraries' paths.
+fn do_the_main_job(installed: &Path, home: &Scratch) -> [PathBuf; 2] {
+    let mut libraries = Default::default();
+    for_each_runtime(|runtime| {
+        let scratch = Scratch::new();
+        let collector = |args: &[&str]| {
+            Run::new(runtime, installed)
+                .args(args)
+                .env("HOME", home.path())
+                .env("XDG_CACHE_HOME", "")
+                .in_scratch(&scratch)
+        };
+        let print = |args: &[&str]| collector(args).untraced().succeeded().stdout;
+        let run = collector(&["run", "-o", "trace", "--"]).arg(program("launch/service.c"));
+        run.args(["load", "dispatch", "call=100"]).untraced().succeeded();
+
+        let records = json_lines(&print(&["export", "trace", "--format", "jsonl"]));
+        assert_eq!(records.iter().filter(|record| record["name"] == "hsa_signal_store_relaxed").count(), 100);
+        assert_eq!(records.iter().find(|record| record["kind"] == "kernel").unwrap().text("name"), "scale");
+        assert!(print(&["report", "trace"]).contains("hsa_signal_store_relaxed"));
+        print(&["export", "trace", "--format", "rocpd", "-o", "trace.db"]);
+        libraries = [&["lib"][..], &["lib", "--sdk"]].map(|args| print(args).trim().into());
+    });
+    libraries
+}
+
+#[test]
+#[ignore = "a release build"]
+fn the_tarball_works_where_it_is_unpacked() {
+    let (scratch, home) = (private_scratch(), private_scratch());
+    let tarball = output(Command::new(repository().join("scripts/package")).arg(scratch.path()));
+    output(Command::new("tar").args(["-xf", &tarball, "--strip-components=1"]).current_dir(scratch.path()));
+
+    let libraries = do_the_main_job(&scratch.join("bin/hsatrace"), &home);
+    assert_eq!(libraries, ["lib/libtrace.so", "lib/hsatrace/librocprofiler-sdk.so.1"].map(|path| scratch.join(path)));
+    for file in libraries.iter().chain([&scratch.join("bin/hsatrace")]) {
+        let needs = output(Command::new("readelf").args(["--dynamic", "--version-info"]).arg(file));
+        let glibc = needs.split("GLIBC_2.").skip(1).map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+        assert!(glibc.map(|minor| minor.unwrap().parse::<u32>().unwrap()).max().unwrap() <= 28);
+        assert!(["libstdc++", "libhsa-", "libamd"].iter().all(|library| !needs.contains(library)), "{needs}");
+    }
+
+    let script = r#"
+        echo '#include <hsatrace.h>
+              int main(void) { hsatrace_push_id(7); return (int)hsatrace_pop_id() - 7; }' >main.c
+        cc main.c $(PKG_CONFIG_PATH=lib/pkgconfig pkg-config --cflags --libs hsatrace) -Wl,-rpath,"$PWD/lib" && ./a.out
+        test -f share/doc/hsatrace/LICENSE-MIT
+        bin/hsatrace-wrap -o wrapped "$0"
+        HSATRACE_OUTPUT=entered bin/entrypoint "$0"
+        bin/hsatrace export wrapped entered --format jsonl | grep -c '"hsa_init"'"#;
+    let run = Run::new(hsatrace_tests::Runtime::newest(), "sh").args(["-ec", script]).arg(program("launch/service.c"));
+    assert_eq!(run.in_scratch(&scratch).untraced().succeeded().stdout.lines().last(), Some("2"));
+}
+
+#[test]
+#[ignore = "a release build"]
+fn cargo_install_gives_a_binary_that_carries_its_libraries() {
+    // Kept between runs, so that only our own crates are built again.
+    let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
+    let source = commit_working_tree(&kept.join("source.git"));
+    let (root, home) = (private_scratch(), private_scratch());
+    let mut install = Command::new(env!("CARGO"));
+    install.args(["install", "--locked", "--git", &source]).arg("--root").arg(root.path());
+    output(install.arg("--target-dir").arg(kept.join("target")).current_dir(root.path()));
+
+    let libraries = do_the_main_job(&root.join("bin/hsatrace"), &home);
+    assert!(libraries.iter().all(|library| library.starts_with(home.path()) && library.is_file()), "{libraries:?}");
+}
+
+/// Returns the URL of a repository that holds the files as they are now, committed or not.
+fn commit_working_tree(git_dir: &Path) -> String {
+    let _ = fs::remove_dir_all(git_dir);
+    output(Command::new("git").args(["init", "--quiet", "--bare"]).arg(git_dir));
+    for step in [&["add", "--all"][..], &["commit", "--quiet", "--no-gpg-sign", "--message", "Install"]] {
+        let mut git = Command::new("git");
+        git.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", repository()).current_dir(repository());
+        output(git.args(["-c", "user.name=test", "-c", "user.email=test@localhost"]).args(step));
+    }
+    format!("file://{}", git_dir.display())
+}

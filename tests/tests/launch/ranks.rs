@@ -1,0 +1,86 @@
+//! Many `run`s share one directory with no naming by the user.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use hsatrace_tests::{Build, Fields, Mode, Run, Runtime, Scratch, Trace, artefacts};
+use nix::unistd::gethostname;
+
+use crate::{STORE, collector, entries, service_program, stored};
+
+const RANKS: u64 = 8;
+
+fn mpi_program() -> PathBuf {
+    let flags = ["--showme:compile", "--showme:link"].map(|which| Command::new("mpicc").arg(which).output());
+    let flags = flags.map(|output| String::from_utf8(output.expect("Open MPI is installed").stdout).unwrap()).join(" ");
+    flags.split_whitespace().fold(Build::new("launch/mpi_rank.c"), Build::flag).compile()
+}
+
+/// Shared memory and loopback only.
+fn mpirun() -> Vec<String> {
+    let options = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader \
+                   --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1";
+    format!("mpirun -n {RANKS} {options}").split_whitespace().map(String::from).collect()
+}
+
+#[track_caller]
+fn assert_has_every_rank(trace: &Trace) {
+    let mut calls = BTreeMap::new();
+    for call in trace.calls(STORE) {
+        assert_eq!(call.int("rank"), call["args"].int("value"));
+        *calls.entry(call.int("rank")).or_default() += 1;
+    }
+    assert_eq!(calls, (0..RANKS).map(|rank| (rank, 100 + rank)).collect());
+}
+
+#[test]
+fn open_mpi_ranks_share_a_directory_and_say_a_line_each() {
+    let run = collector(["run", "--trace=api", "--stats", "--"]).arg(mpi_program()).inside(mpirun());
+    let finished = run.untraced().succeeded();
+    assert_eq!(finished.value("sum"), (0..RANKS).sum::<u64>());
+    let [directory] = &entries(run.scratch().path(), "hsatrace-")[..] else { panic!("{}", finished.transcript()) };
+    assert_has_every_rank(&Trace::read(directory));
+    let host = directory.join(gethostname().unwrap());
+    assert_eq!(entries(&host, "hsa_api_stats.csv").len() as u64, RANKS);
+    for rank in 0..RANKS {
+        assert_eq!(
+            finished.stderr.matches(&format!("hsatrace: rank {rank}: ")).count(),
+            1,
+            "{}",
+            finished.transcript()
+        );
+    }
+    assert!(finished.stderr.lines().count() as u64 <= 2 * RANKS, "{}", finished.transcript());
+}
+
+#[test]
+fn one_run_around_mpirun_follows_the_local_ranks() {
+    let words = mpirun();
+    let run = Run::new(Runtime::newest(), &words[0]).args(&words[1..]).arg(mpi_program()).options(["--trace=api"]);
+    let finished = run.launched().succeeded();
+    assert_has_every_rank(&finished.trace());
+    crate::assert_says(&finished, "8 processes");
+}
+
+#[test]
+fn the_variables_of_srun_torchrun_and_pmi_label_ranks_and_name_the_job() {
+    for (rank_variable, job, name) in [
+        ("SLURM_PROCID", "SLURM_JOB_ID=77 SLURM_STEP_ID=3", "hsatrace-job-77.3"),
+        ("RANK", "TORCHELASTIC_RUN_ID=a/b MASTER_PORT=29500 SLURM_PROCID=0", "hsatrace-job-a_b.29500"),
+        ("PMI_RANK", "PMI_JOBID=9", "hsatrace-job-9"),
+    ] {
+        let scratch = Scratch::new();
+        let start = |rank: u64| {
+            let run = Run::new(Runtime::newest(), "env").args(job.split(' ')).env(rank_variable, rank.to_string());
+            let run = run.arg(&artefacts().hsatrace).arg("run").arg(service_program()).arg("call=1");
+            run.in_scratch(&scratch).spawn(Mode::Untraced)
+        };
+        for running in [0, 1].map(start) {
+            running.wait().succeeded();
+        }
+        let trace = Trace::read(scratch.join(name));
+        assert_eq!(stored(&trace), [0, 0]);
+        assert_eq!(trace.calls(STORE).iter().map(|call| call.int("rank")).sum::<u64>(), 1);
+    }
+}

@@ -3,7 +3,6 @@
 //! Each is a release build, so they run only on request: `cargo test -p hsatrace-tests --test install -- --ignored`.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,12 +13,6 @@ fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
-
-fn private_scratch() -> Scratch {
-    let scratch = Scratch::new();
-    fs::set_permissions(scratch.path(), PermissionsExt::from_mode(0o700)).unwrap();
-    scratch
 }
 
 /// Records, reports and exports with nothing but `installed`, and returns its libraries' paths.
@@ -51,7 +44,7 @@ fn do_the_main_job(installed: &Path, home: &Scratch) -> [PathBuf; 2] {
 #[test]
 #[ignore = "a release build"]
 fn the_tarball_works_where_it_is_unpacked() {
-    let (scratch, home) = (private_scratch(), private_scratch());
+    let (scratch, home) = (Scratch::new(), Scratch::new());
     let tarball = output(Command::new(repository().join("scripts/package")).arg(scratch.path()));
     output(Command::new("tar").args(["-xf", &tarball, "--strip-components=1"]).current_dir(scratch.path()));
 
@@ -82,7 +75,7 @@ fn cargo_install_gives_a_binary_that_carries_its_libraries() {
     // Kept between runs, so that only our own crates are built again.
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
     let source = commit_working_tree(&kept.join("source.git"));
-    let (root, home) = (private_scratch(), private_scratch());
+    let (root, home) = (Scratch::new(), Scratch::new());
     let mut install = Command::new(env!("CARGO"));
     install.args(["install", "--locked", "--git", &source]).arg("--root").arg(root.path());
     output(install.arg("--target-dir").arg(kept.join("target")).current_dir(root.path()));

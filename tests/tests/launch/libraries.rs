@@ -13,12 +13,6 @@ fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
 }
 
-fn private_scratch() -> Scratch {
-    let scratch = Scratch::new();
-    set_mode(scratch.path(), 0o700);
-    scratch
-}
-
 /// A prefix with the collector in `bin`, and a copy of the library at `library`.
 struct Installed {
     prefix: TempDir,
@@ -50,7 +44,7 @@ fn printed_path(run: &Run) -> PathBuf {
 
 #[test]
 fn the_library_is_found_in_lib_past_another_projects() {
-    let (installed, cache) = (Installed::new("prefix", "lib/libtrace.so"), private_scratch());
+    let (installed, cache) = (Installed::new("prefix", "lib/libtrace.so"), Scratch::new());
     fs::write(installed.prefix.path().join("bin/libtrace.so"), "a packet capture library").unwrap();
     assert_eq!(printed_path(&installed.collector(&["lib"], &cache)), installed.library);
     assert!(entries(cache.path(), "").is_empty());
@@ -61,7 +55,7 @@ fn a_library_that_others_can_change_is_ignored() {
     for exposed in ["lib", "lib/libtrace.so"] {
         let installed = Installed::new("prefix", "lib/libtrace.so");
         set_mode(&installed.prefix.path().join(exposed), 0o777);
-        let finished = installed.collector(&["lib"], &private_scratch()).untraced();
+        let finished = installed.collector(&["lib"], &Scratch::new()).untraced();
         assert_says(&finished, "another user owns or can change");
         assert_ne!(Path::new(finished.stdout.trim()), installed.library);
     }
@@ -69,7 +63,7 @@ fn a_library_that_others_can_change_is_ignored() {
 
 #[test]
 fn a_path_that_the_loader_would_split_is_copied_to_a_private_directory_and_repaired() {
-    let (installed, cache) = (Installed::new("my programs:", "bin/libtrace.so"), private_scratch());
+    let (installed, cache) = (Installed::new("my programs:", "bin/libtrace.so"), Scratch::new());
     let lib = installed.collector(&["lib"], &cache);
     let copy = printed_path(&lib);
     assert!(copy.starts_with(cache.path()));
@@ -99,7 +93,7 @@ fn a_cache_that_others_can_reach_into_is_passed_over() {
         },
     ];
     for spoil in spoilers {
-        let (cache, temporary) = (private_scratch(), private_scratch());
+        let (cache, temporary) = (Scratch::new(), Scratch::new());
         spoil(cache.path());
         let run = installed.collector(&["lib"], &cache).env("HOME", "").env("XDG_RUNTIME_DIR", "");
         assert!(printed_path(&run.env("TMPDIR", temporary.path())).starts_with(temporary.path()));
@@ -108,7 +102,7 @@ fn a_cache_that_others_can_reach_into_is_passed_over() {
 
 #[test]
 fn with_a_read_only_root_the_trace_directory_is_the_last_resort() {
-    let (installed, volume) = (Installed::new("my programs", "bin/libtrace.so"), private_scratch());
+    let (installed, volume) = (Installed::new("my programs", "bin/libtrace.so"), Scratch::new());
     let path = volume.path().to_str().unwrap();
     let container = [
         "bwrap",
@@ -134,7 +128,7 @@ fn with_a_read_only_root_the_trace_directory_is_the_last_resort() {
 
 #[test]
 fn a_program_links_against_the_drop_in_which_has_the_tracer_beside_it() {
-    let cache = private_scratch();
+    let cache = Scratch::new();
     let sdk = printed_path(&collector(["lib", "--sdk"]).env("XDG_CACHE_HOME", cache.path()));
     assert!(sdk.ends_with("librocprofiler-sdk.so.1"));
     assert_eq!(sdk.with_file_name("libtrace.so").canonicalize().unwrap(), artefacts().libtrace);

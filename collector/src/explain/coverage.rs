@@ -110,11 +110,20 @@ impl Coverage {
     }
 }
 
-/// Older APUs share a node with their CPU; newer ones have no memory of their own.
+/// Older APUs share a node with their CPU. The topology has no mark for newer ones, so they are known by model.
 pub fn is_apu(process: &Process) -> bool {
-    let has_cores = |node: &Node| {
-        node.properties.lines().filter_map(|line| line.strip_prefix("cpu_cores_count ")).any(|count| count.trim() != "0")
+    const MI300A: u64 = 0x74a0;
+    let is_integrated = |node: &Node| {
+        let mut properties = node.properties.lines().filter_map(|line| line.split_once(' '));
+        properties.any(|(name, value)| {
+            matches!(
+                (name, value.trim().parse()),
+                ("cpu_cores_count", Ok(1..))
+                    | ("device_id", Ok(MI300A))
+                    | ("gfx_target_version", Ok(90002 | 90009 | 90012 | 100303 | 100305 | 100306 | 110003 | 110500..110600))
+            )
+        })
     };
     let mut gpus = process.nodes.iter().filter(|node| node.gpu_id != 0).peekable();
-    gpus.peek().is_some() && gpus.all(|node| has_cores(node) || node.vram_bytes == 0)
+    gpus.peek().is_some() && gpus.all(is_integrated)
 }

@@ -1,7 +1,8 @@
 //! The time axis that the pictures share.
 
 use std::io::{self, Write};
-use std::ops::Range;
+
+use crate::timeline::{Extent, Scale};
 
 /// The pictures are this many units wide. Labels take the left margin, and each column of the plot takes two.
 pub const WIDTH: usize = 1120;
@@ -14,37 +15,25 @@ pub const AXIS_HEIGHT: usize = 26;
 pub struct Axis {
     /// Labels count from here, as `--from` and `--to` do.
     zero_ns: u64,
-    start_ns: u64,
-    column_ns: u64,
+    pub scale: Scale,
 }
 
 impl Axis {
-    pub fn new(zero_ns: u64, span: Range<u64>) -> Self {
-        let column_ns = span.end.saturating_sub(span.start) / COLUMNS as u64 + 1;
-        Self { zero_ns: zero_ns.min(span.start), start_ns: span.start, column_ns }
-    }
-
-    /// Each column that an interval touches, with the part of it that the interval fills.
-    pub fn columns(&self, span: Range<u64>) -> impl Iterator<Item = (usize, f32)> + Clone + use<> {
-        let [start, end] = [span.start, span.end].map(|ns| ns.saturating_sub(self.start_ns));
-        let width = self.column_ns;
-        (start / width..(end / width).saturating_add(1).min(COLUMNS as u64)).map(move |column| {
-            let filled = end.min((column + 1).saturating_mul(width)).saturating_sub(start.max(column * width));
-            (column as usize, filled as f32 / width as f32)
-        })
+    pub fn new(zero_ns: u64, extent: &Extent) -> Self {
+        Self { zero_ns, scale: extent.scale(COLUMNS) }
     }
 
     /// Opens a picture whose plot is `height` high, with grid lines and their times.
     pub fn begin_picture(&self, out: &mut dyn Write, id: &str, label: &str, height: usize) -> io::Result<()> {
         let total = height + AXIS_HEIGHT;
         writeln!(out, r#"<svg id="{id}" role="img" aria-label="{label}" viewBox="0 0 {WIDTH} {total}">"#)?;
-        let span_ns = self.column_ns.saturating_mul(COLUMNS as u64);
+        let span_ns = self.scale.span_ns();
         let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
         let step_ns = steps.into_iter().find(|&step| span_ns / step < 10).unwrap_or(span_ns);
-        let offset_ns = self.start_ns - self.zero_ns;
+        let offset_ns = self.scale.start_ns.saturating_sub(self.zero_ns);
         let ticks = (offset_ns.div_ceil(step_ns)..).map_while(|tick| tick.checked_mul(step_ns));
         for ns in ticks.take_while(|&ns| ns - offset_ns <= span_ns) {
-            let x = MARGIN as f64 + (ns - offset_ns) as f64 / self.column_ns as f64 * COLUMN_WIDTH as f64;
+            let x = MARGIN as f64 + (ns - offset_ns) as f64 / self.scale.column_ns as f64 * COLUMN_WIDTH as f64;
             let time = if step_ns < 1_000_000_000 { format!("{} ms", ns as f64 / 1e6) } else { format!("{} s", ns as f64 / 1e9) };
             write!(out, r#"<path class="grid" d="M{x:.1} 0V{}"/>"#, height + 4)?;
             writeln!(out, r#"<text class="tick" x="{x:.1}" y="{}">{time}</text>"#, height + 18)?;

@@ -68,7 +68,7 @@ impl<'a> Migrations<'a> {
             self.coarsen();
         }
         let last = transfer.start_addr.saturating_add(transfer.size_bytes.saturating_sub(1));
-        let columns = axis.columns(event.start_ns..event.start_ns + event.duration_ns());
+        let columns = axis.scale.touched(event.start_ns..event.start_ns + event.duration_ns());
         for row in transfer.start_addr >> self.row_shift..=last >> self.row_shift {
             let cells = self.rows.entry(row).or_insert_with(|| vec![0; COLUMNS]);
             columns.clone().for_each(|(column, _)| cells[column] |= kind);

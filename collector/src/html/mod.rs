@@ -8,7 +8,6 @@ mod migrations;
 mod tables;
 
 use std::io::Write;
-use std::ops::Range;
 
 use anyhow::Result;
 use hsatrace_format::settings::Domains;
@@ -22,6 +21,7 @@ use crate::explain::{Explanation, Finding, SIMULATED};
 use crate::model::{Detail, Event};
 use crate::report::Report;
 use crate::text;
+use crate::timeline::Extent;
 use crate::trace::{Process, Trace};
 
 const MAX_FINDINGS: usize = 50;
@@ -31,17 +31,14 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 
 /// What must be known before the pictures can be drawn.
 struct Survey {
-    span: Option<Range<u64>>,
+    extent: Extent,
     /// By process.
     migrated_bytes: Vec<u64>,
 }
 
 impl Survey {
     fn observe(&mut self, event: &Event) {
-        if activity::strip_of(event).is_some() {
-            let span = self.span.get_or_insert(event.start_ns..event.start_ns);
-            span.end = span.end.max(event.start_ns + event.duration_ns());
-        }
+        self.extent.observe(event);
         if let Detail::Migration(migration) = event.detail {
             let bytes = &mut self.migrated_bytes[event.process.index];
             *bytes = bytes.saturating_add(migration.transfer.size_bytes);
@@ -57,12 +54,12 @@ impl Survey {
 }
 
 pub fn write(out: &mut dyn Write, trace: &Trace, report: &Report) -> Result<()> {
-    let mut survey = Survey { span: None, migrated_bytes: vec![0; trace.processes.len()] };
+    let mut survey = Survey { extent: Extent::default(), migrated_bytes: vec![0; trace.processes.len()] };
     let explanation = Explanation::alongside(trace, |event| survey.observe(event))?;
     let mut shown = explanation.by_urgency();
     shown.truncate(MAX_FINDINGS);
 
-    let axis = Axis::new(trace.start_ns, survey.span.clone().unwrap_or_default());
+    let axis = Axis::new(trace.start_ns, &survey.extent);
     let mut activity = Activity::default();
     let mut migrations = survey.most_telling(trace, &shown).map(Migrations::new);
     trace.merge(Domains::KERNEL.union(Domains::COPY).union(Domains::KFD), |event| {

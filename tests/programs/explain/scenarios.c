@@ -218,9 +218,8 @@ static void faults_without_migrations(void) {
 /* More lines than the driver's buffer holds, while nobody can read them. */
 static void overflow(void) {
     char *buffer = BUFFER("buffer", BLOCK);
-    if (!healthy) simkfd_hold_reads();
+    simkfd_hold_reads();
     for (int page = 0; page < 300; page++) {
-        if (healthy) simkfd_wait_drained();
         simkfd_migration(SIMKFD_NOW, SIMKFD_NOW, buffer + page * 4096, 4096, HOST, GPU, SIMKFD_PREFETCH);
     }
     simkfd_release_reads();

@@ -1,0 +1,42 @@
+//! `scripts/demo`, as a new user runs it.
+
+use std::fs;
+use std::process::Command;
+
+use hsatrace_tests::{Fields, Running, Scratch, artefacts, perfetto_query, repository};
+
+fn demo(scratch: &Scratch, options: &[&str]) -> String {
+    let mut command = Command::new(repository().join("scripts/demo"));
+    command.arg("--simulated").args(options).arg(scratch.path());
+    command.env("HSATRACE_DEMO_PREBUILT", &artefacts().directory).current_dir(repository());
+    Running::start(command).wait().succeeded().stdout
+}
+
+#[test]
+fn the_demo_ends_with_the_buffer_its_line_the_kernel_the_time_and_the_fix() {
+    let scratch = Scratch::new();
+    let output = demo(&scratch, &[]);
+    assert!(output.contains("SIMULATED driver"), "{output}");
+    assert!(output.lines().any(|line| line.trim_start().starts_with("relax") && line.contains('|')), "{output}");
+
+    let source = fs::read_to_string(repository().join("examples/demo/solver.c")).unwrap();
+    let line = source.lines().position(|line| line.contains("hsa_amd_svm_attributes_set")).unwrap() + 1;
+    let site = format!("examples/demo/solver.c:{line} in main");
+    let (_, finding) = output.rsplit_once("[ping_pong]").expect(&output);
+    // 12 steps of 8 blocks, each 420 µs in and 350 µs out.
+    for expected in ["73.9 ms lost", "16.0 MiB at 0x", &site, "relax", "`residual`", "Fix", "hipMemPrefetchAsync"] {
+        assert!(finding.contains(expected), "{expected} is not in {finding}");
+    }
+    let manual = fs::read_to_string(repository().join("docs/explain.md")).unwrap();
+    assert!(manual.contains(&site) && manual.contains("73.9 ms lost"), "docs/explain.md shows another output");
+
+    assert!(fs::read_to_string(scratch.join("demo.html")).unwrap().contains("ping_pong"));
+    let [kernels] = perfetto_query(&scratch.join("demo.pftrace"), ["select count(*) as n from slice where name = 'relax'"]);
+    assert_eq!(kernels[0].int("n"), 12);
+}
+
+#[test]
+fn the_fix_removes_the_finding() {
+    let output = demo(&Scratch::new(), &["--fixed"]);
+    assert!(output.contains("No findings"), "{output}");
+}

@@ -81,7 +81,7 @@ static void ping_pong(void) {
     char *buffer = BUFFER("buffer", 4 * BLOCK);
     if (healthy) migrate(buffer, HOST, GPU, SIMKFD_PREFETCH);
     for (int step = 0; step < 4; step++) {
-        push("step");
+        push(getenv("STEP_MARKER") ? getenv("STEP_MARKER") : "step");
         begin_kernel("scale");
         if (!healthy) fault_in(buffer, HOST, GPU);
         end_kernel();

@@ -31,7 +31,8 @@ fn the_demo_ends_with_the_buffer_its_line_the_kernel_the_time_and_the_fix() {
     assert!(manual.contains(&site) && manual.contains("73.9 ms lost"), "docs/explain.md shows another output");
 
     assert!(fs::read_to_string(scratch.join("demo.html")).unwrap().contains("ping_pong"));
-    let [kernels] = perfetto_query(&scratch.join("demo.pftrace"), ["select count(*) as n from slice where name = 'relax'"]);
+    let [kernels] =
+        perfetto_query(&scratch.join("demo.pftrace"), ["select count(*) as n from slice where name = 'relax'"]);
     assert_eq!(kernels[0].int("n"), 12);
 }
 

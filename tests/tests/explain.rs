@@ -174,7 +174,8 @@ fn a_hang_and_then_a_kill_show_what_was_in_flight() {
         let running = run.spawn(Mode::Preloaded);
         let hung = explain_until(&run, |explanation| {
             let is_waiting = |finding: &&Value| finding["call"] == "hsa_signal_wait_scacquire";
-            with_rule(explanation, "unfinished").iter().any(is_waiting) && !with_rule(explanation, "gpu_reset").is_empty()
+            with_rule(explanation, "unfinished").iter().any(is_waiting)
+                && !with_rule(explanation, "gpu_reset").is_empty()
         });
         assert!(with_rule(&hung, "unfinished")[0].text("summary").contains("may be hung"));
         running.signal(Signal::SIGKILL);
@@ -227,7 +228,8 @@ fn the_counters_reveal_lost_events() {
 fn a_selection_keeps_the_allocation_that_came_before_it() {
     let run = scenario(Runtime::newest(), "ping_pong");
     let finished = run.preloaded().succeeded();
-    let faults = finished.trace().of_kind("page_fault").into_iter().map(|fault| fault.int("start_ns")).collect::<Vec<_>>();
+    let faults =
+        finished.trace().of_kind("page_fault").into_iter().map(|fault| fault.int("start_ns")).collect::<Vec<_>>();
     let [second, last] = [faults[1], faults[3]].map(|ns| format!("@{ns}"));
     for (options, lost_ns) in [(["--marker", "step"], 4 * 500 * US), (["--from", &second], 3 * 800 * US)] {
         let explanation = explain(&run, &options);
@@ -243,7 +245,9 @@ fn a_rebuilt_program_gets_no_wrong_lines() {
     let scratch = hsatrace_tests::Scratch::new();
     let copy = scratch.join("app");
     // Copied by another process: a descriptor that this one had open for writing could make the exec fail.
-    assert!(std::process::Command::new("cp").arg(program("explain/scenarios.c")).arg(&copy).status().unwrap().success());
+    assert!(
+        std::process::Command::new("cp").arg(program("explain/scenarios.c")).arg(&copy).status().unwrap().success()
+    );
     let run = Run::new(Runtime::newest(), &copy).arg("ping_pong");
     run.preloaded().succeeded();
     std::fs::remove_file(&copy).unwrap();

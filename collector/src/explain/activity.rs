@@ -115,7 +115,8 @@ impl Activity {
     pub fn begin(&mut self, task: Task) {
         self.expire(task.start_ns, |_| {});
         // Of a queue's unfinished kernels only the first can have started.
-        let is_ahead = |other: &Task| (other.kind, other.queue_id) == (task.kind, task.queue_id) && !other.is_finished();
+        let is_ahead =
+            |other: &Task| (other.kind, other.queue_id) == (task.kind, task.queue_id) && !other.is_finished();
         if task.kind <= TaskKind::Copy && !task.is_finished() && self.0.iter().any(is_ahead) {
             return;
         }

@@ -1,5 +1,7 @@
 //! One pass over one process's events, which feeds every rule.
 
+use std::ops::Range;
+
 use hsatrace_format::settings::Domains;
 use kfd::smi;
 
@@ -27,7 +29,9 @@ pub struct Analysis<'a> {
     is_apu: bool,
     /// From the first to the last selected instant.
     span: Option<(u64, u64)>,
-    pauses: u32,
+    /// Whether the selection left anything out.
+    is_partial: bool,
+    was_paused: bool,
     sweep: Sweep,
     memory: Memory,
     coverage: Coverage,
@@ -48,27 +52,26 @@ struct Rules {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(process: &'a Process) -> Self {
+    pub fn new(process: &'a Process, pauses: Vec<Range<u64>>) -> Self {
         let page_bytes = u64::from(process.page_bytes).max(4096);
         Self {
             process,
             page_bytes,
             is_apu: coverage::is_apu(process),
             span: None,
-            pauses: 0,
+            is_partial: false,
+            was_paused: !pauses.is_empty(),
             sweep: Sweep::default(),
             memory: Memory::new(page_bytes),
             coverage: Coverage::default(),
             cross_check: CrossCheck::default(),
-            rules: Rules::default(),
+            rules: Rules { idle_gpu: IdleGpu::new(pauses), ..Rules::default() },
         }
     }
 
     /// An event that is not `selected` is charged nothing, but still says who owns an address or what was running.
     pub fn observe(&mut self, event: &Event, task: Option<Task>, selected: bool) {
-        if std::mem::replace(&mut self.pauses, event.pauses) != event.pauses {
-            self.rules.idle_gpu.interrupt();
-        }
+        self.is_partial |= !selected;
         self.rules.idle_gpu.advance(event.start_ns, &mut self.sweep.ledger);
         self.sweep.ledger.advance(event.start_ns);
         self.coverage.observe(event);
@@ -103,7 +106,9 @@ impl<'a> Analysis<'a> {
             }
             (Detail::Driver { gpu_id, event }, _) => match *event {
                 smi::Event::ThermalThrottle { bitmask, .. } => rules.throttling.observe(gpu_id, bitmask, now_ns, sweep),
-                smi::Event::VmFault { task, .. } => rules.vm_faults.observe(gpu_id, task, now_ns, &sweep.blame.activity),
+                smi::Event::VmFault { task, .. } => {
+                    rules.vm_faults.observe(gpu_id, task, now_ns, &sweep.blame.activity)
+                }
                 smi::Event::GpuPreReset { cause, .. } => rules.resets.begin(gpu_id, cause, now_ns, sweep),
                 smi::Event::GpuPostReset { .. } => rules.resets.end(gpu_id, now_ns, &mut sweep.ledger),
                 _ => {}
@@ -116,8 +121,8 @@ impl<'a> Analysis<'a> {
         Circumstances { is_apu: self.is_apu, is_lossy: self.coverage.is_lossy() }
     }
 
-    /// `is_whole` says that the events went on to the end of the trace.
-    pub fn finish(mut self, is_whole: bool) -> (Vec<Finding>, Vec<Note>) {
+    /// `is_cut` says that the events stopped before the end of the trace.
+    pub fn finish(mut self, is_cut: bool) -> (Vec<Finding>, Vec<Note>) {
         let (first_ns, last_ns) = self.span.unwrap_or_default();
         let (circumstances, peak_vram) = (self.circumstances(), self.peak_vram());
         self.sweep.ledger.advance(last_ns);
@@ -141,9 +146,9 @@ impl<'a> Analysis<'a> {
         }
 
         let mut notes = self.coverage.notes(process);
-        notes.extend(note);
+        notes.extend(note.filter(|_| !is_cut && !self.is_partial));
         // The counters go on counting while events are not recorded, or are overwritten.
-        if is_whole && self.pauses == 0 && process.ring_bytes == 0 && process.domains.contains(Domains::KFD) {
+        if !self.was_paused && process.ring_bytes == 0 && process.domains.contains(Domains::KFD) {
             notes.extend(self.cross_check.notes());
         }
         (findings, notes)

@@ -74,7 +74,8 @@ impl Coverage {
         }
         if self.unparsed > 0 {
             let lines = text::counted(self.unparsed, "line", "lines");
-            let message = format!("The driver printed {lines} that this release cannot read; the JSON lines have them.");
+            let message =
+                format!("The driver printed {lines} that this release cannot read; the JSON lines have them.");
             notes.push(Note::new("unparsed", message));
         }
         notes
@@ -120,7 +121,10 @@ pub fn is_apu(process: &Process) -> bool {
                 (name, value.trim().parse()),
                 ("cpu_cores_count", Ok(1..))
                     | ("device_id", Ok(MI300A))
-                    | ("gfx_target_version", Ok(90002 | 90009 | 90012 | 100303 | 100305 | 100306 | 110003 | 110500..110600))
+                    | (
+                        "gfx_target_version",
+                        Ok(90002 | 90009 | 90012 | 100303 | 100305 | 100306 | 110003 | 110500..110600)
+                    )
             )
         })
     };

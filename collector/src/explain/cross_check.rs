@@ -42,7 +42,9 @@ impl CrossCheck {
             Detail::Counter(sample) => return self.sample(sample),
             Detail::PageFault(fault) => (fault.gpu_id, ProcessCounter::Faults, 1),
             Detail::Migration(migration) => match (migration.transfer, migration.transfer.size_bytes / page_bytes) {
-                (transfer, pages) if transfer.to_gpu == SYSTEM_MEMORY => (transfer.from_gpu, ProcessCounter::PageOut, pages),
+                (transfer, pages) if transfer.to_gpu == SYSTEM_MEMORY => {
+                    (transfer.from_gpu, ProcessCounter::PageOut, pages)
+                }
                 (transfer, pages) => (transfer.to_gpu, ProcessCounter::PageIn, pages),
             },
             Detail::QueueEviction(eviction) => {
@@ -85,11 +87,15 @@ impl CrossCheck {
                     continue;
                 }
                 let verdict = match counter {
-                    ProcessCounter::Faults => "The rest were lost, or were repeats on a page just served, which the driver counts and does not report",
+                    ProcessCounter::Faults => {
+                        "The rest were lost, or were repeats on a page just served, which the driver counts and does not report"
+                    }
                     _ => "Events were lost, so the findings understate the time",
                 };
                 let (counted, seen) = (text::count(counted), text::count(tally.seen));
-                let message = format!("The driver counted {counted} {unit} on GPU {gpu_id}, but its events account for at most {seen}. {verdict}.");
+                let message = format!(
+                    "The driver counted {counted} {unit} on GPU {gpu_id}, but its events account for at most {seen}. {verdict}."
+                );
                 notes.push(Note::new("counter_mismatch", message));
             }
         }

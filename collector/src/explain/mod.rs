@@ -37,6 +37,9 @@ use crate::trace::{Process, Trace};
 /// Any long run has a few milliseconds of everything. In one this long, a finding must cost a thousandth of it.
 const LONG_RUN_NS: u64 = 60_000_000_000;
 
+/// What is needed even outside the selection: all but the calls, which are most of a trace.
+const CONTEXT: Domains = Domains(Domains::ALL.0 & !Domains::API.0);
+
 #[derive(Debug, Serialize)]
 pub struct Explanation {
     /// Costliest first.
@@ -55,9 +58,10 @@ impl Explanation {
 
     /// Also shows each selected event to `visit`, which saves its caller a pass over the trace.
     pub fn alongside(trace: &Trace, mut visit: impl FnMut(&Event)) -> Result<Self> {
-        let mut analyses: Vec<_> = trace.processes.iter().map(Analysis::new).collect();
+        let analyses = trace.processes.iter().map(|process| Ok(Analysis::new(process, trace.pauses(process)?)));
+        let mut analyses = analyses.collect::<Result<Vec<_>>>()?;
         let mut tasks = Tasks::default();
-        trace.merge_with_context(Domains::ALL, |event, selected| {
+        trace.merge_with_context(Domains::ALL, CONTEXT, |event, selected| {
             if event.foreign_pid.is_none() {
                 analyses[event.process.index].observe(event, tasks.of(event), selected);
                 if selected {
@@ -72,7 +76,7 @@ impl Explanation {
         let mut symboliser = Symboliser::default();
         let mut places = FxHashMap::default();
         for (process, analysis) in trace.processes.iter().zip(analyses) {
-            let (mut findings, mut notes) = analysis.finish(trace.window() == (0..=u64::MAX));
+            let (mut findings, mut notes) = analysis.finish(*trace.window().end() < process.last_ns);
             notes.extend(drop_trifles(&mut findings));
             findings.iter_mut().for_each(|finding| complete(finding, process, &mut symboliser));
             explanation.findings.extend(findings);
@@ -101,7 +105,8 @@ fn drop_trifles(findings: &mut Vec<Finding>) -> Option<Note> {
         let run_ns = finding.process.run_ns;
         !finding.is_failure && run_ns >= LONG_RUN_NS && finding.time_lost_ns < run_ns / 1000
     };
-    let (count, ns) = findings.extract_if(.., is_trifle).fold((0, 0), |(count, ns), f| (count + 1, ns + f.time_lost_ns));
+    let (count, ns) =
+        findings.extract_if(.., is_trifle).fold((0, 0), |(count, ns), f| (count + 1, ns + f.time_lost_ns));
     let (findings, total) = (text::counted(count, "finding", "findings"), text::duration(ns));
     let message = format!("Left out: {findings} under 0.1% of the run each, {total} in all.");
     (count > 0).then(|| Note::new("minor_findings", message))

@@ -90,7 +90,9 @@ impl Display for Text<'_> {
             0 => writeln!(out, "No findings: nothing that was recorded stalled the GPU enough to report.")?,
             1 => writeln!(out, "1 finding")?,
             count if count <= self.limit => writeln!(out, "{count} findings")?,
-            count => writeln!(out, "The first {} of {} findings (--top shows more)", self.limit, text::count(count as u64))?,
+            count => {
+                writeln!(out, "The first {} of {} findings (--top shows more)", self.limit, text::count(count as u64))?
+            }
         }
         for (finding, number) in self.explanation.by_urgency().into_iter().take(self.limit).zip(1..) {
             writeln!(out)?;

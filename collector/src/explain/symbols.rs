@@ -15,8 +15,18 @@ const MAX_FRAMES: usize = 24;
 const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
 /// The program did not choose what these do on its behalf.
 const RUNTIME_LIBRARIES: [&str; 12] = [
-    "libtrace", "libhsa-runtime", "libhsakmt", "libamdhip", "libamdocl", "librocprofiler", "libroctracer",
-    "libomptarget", "libc.so", "libc-2", "libpthread", "ld-linux",
+    "libtrace",
+    "libhsa-runtime",
+    "libhsakmt",
+    "libamdhip",
+    "libamdocl",
+    "librocprofiler",
+    "libroctracer",
+    "libomptarget",
+    "libc.so",
+    "libc-2",
+    "libpthread",
+    "ld-linux",
 ];
 /// Their inline functions are compiled into the program.
 const RUNTIME_HEADERS: [&str; 3] = ["/include/hip/", "/include/hsa/", "/include/c++/"];
@@ -68,7 +78,8 @@ impl Symboliser {
 
 fn is_runtime(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let has_stem = |stem: &&str| name.strip_prefix(stem).is_some_and(|rest| *stem != "libtrace" || rest.starts_with(['.', '-']));
+    let has_stem =
+        |stem: &&str| name.strip_prefix(stem).is_some_and(|rest| *stem != "libtrace" || rest.starts_with(['.', '-']));
     RUNTIME_LIBRARIES.iter().any(has_stem)
 }
 
@@ -101,8 +112,12 @@ impl Image {
             return Err("has been rebuilt since it was traced (its build id differs)");
         }
         let symbols = file.symbols().chain(file.dynamic_symbols()).filter(|symbol| symbol.kind() == SymbolKind::Text);
-        let functions = symbols.filter_map(|symbol| Some((symbol.address(), (symbol.size(), symbol.name().ok()?.into()))));
-        Ok(Self { functions: functions.filter(|(_, (size, _))| *size > 0).collect(), debug_info: Loader::new(path).ok() })
+        let functions =
+            symbols.filter_map(|symbol| Some((symbol.address(), (symbol.size(), symbol.name().ok()?.into()))));
+        Ok(Self {
+            functions: functions.filter(|(_, (size, _))| *size > 0).collect(),
+            debug_info: Loader::new(path).ok(),
+        })
     }
 
     fn frames(&self, bare: Frame) -> Vec<Frame> {

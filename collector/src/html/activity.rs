@@ -30,7 +30,12 @@ impl Activity {
             self.is_cut = true;
             return;
         }
-        self.gpus.entry(key).or_default().entry(work).or_insert_with(|| Strip::new(&axis.scale)).add(event, &axis.scale);
+        self.gpus
+            .entry(key)
+            .or_default()
+            .entry(work)
+            .or_insert_with(|| Strip::new(&axis.scale))
+            .add(event, &axis.scale);
     }
 
     pub fn write(&self, out: &mut dyn Write, axis: &Axis, trace: &Trace) -> io::Result<()> {
@@ -58,13 +63,13 @@ impl Activity {
 
 /// The name is a class in the style sheet too.
 fn draw(out: &mut dyn Write, strip: &Strip, name: &str, top: usize) -> io::Result<()> {
-        let (bottom, width, busy) = (top + STRIP_HEIGHT, COLUMNS * COLUMN_WIDTH, text::duration(strip.busy_ns));
-        write!(out, r#"<text x="10" y="{}">{name}</text>"#, bottom - 6)?;
-        write!(out, r#"<text class="end" x="{}" y="{}">{busy}</text>"#, MARGIN - 10, bottom - 6)?;
-        write!(out, r#"<rect class="track" x="{MARGIN}" y="{top}" width="{width}" height="{STRIP_HEIGHT}"/>"#)?;
-        write!(out, r#"<path class="{name}" d=""#)?;
-        for (x, width, height) in runs(&strip.heights(2, STRIP_HEIGHT)).filter(|run| run.2 > 0) {
-            write!(out, "M{x} {bottom}h{width}v-{height}h-{width}z")?;
-        }
-        writeln!(out, r#""/>"#)
+    let (bottom, width, busy) = (top + STRIP_HEIGHT, COLUMNS * COLUMN_WIDTH, text::duration(strip.busy_ns));
+    write!(out, r#"<text x="10" y="{}">{name}</text>"#, bottom - 6)?;
+    write!(out, r#"<text class="end" x="{}" y="{}">{busy}</text>"#, MARGIN - 10, bottom - 6)?;
+    write!(out, r#"<rect class="track" x="{MARGIN}" y="{top}" width="{width}" height="{STRIP_HEIGHT}"/>"#)?;
+    write!(out, r#"<path class="{name}" d=""#)?;
+    for (x, width, height) in runs(&strip.heights(2, STRIP_HEIGHT)).filter(|run| run.2 > 0) {
+        write!(out, "M{x} {bottom}h{width}v-{height}h-{width}z")?;
     }
+    writeln!(out, r#""/>"#)
+}

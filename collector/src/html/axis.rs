@@ -34,7 +34,11 @@ impl Axis {
         let ticks = (offset_ns.div_ceil(step_ns)..).map_while(|tick| tick.checked_mul(step_ns));
         for ns in ticks.take_while(|&ns| ns - offset_ns <= span_ns) {
             let x = MARGIN as f64 + (ns - offset_ns) as f64 / self.scale.column_ns as f64 * COLUMN_WIDTH as f64;
-            let time = if step_ns < 1_000_000_000 { format!("{} ms", ns as f64 / 1e6) } else { format!("{} s", ns as f64 / 1e9) };
+            let time = if step_ns < 1_000_000_000 {
+                format!("{} ms", ns as f64 / 1e6)
+            } else {
+                format!("{} s", ns as f64 / 1e9)
+            };
             write!(out, r#"<path class="grid" d="M{x:.1} 0V{}"/>"#, height + 4)?;
             writeln!(out, r#"<text class="tick" x="{x:.1}" y="{}">{time}</text>"#, height + 18)?;
         }

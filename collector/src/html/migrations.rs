@@ -94,7 +94,10 @@ impl<'a> Migrations<'a> {
 
         let (label, size) = (Escaped(&self.process.label), text::bytes(1 << self.row_shift));
         writeln!(out, "<section><h2>Migrations by address</h2>")?;
-        writeln!(out, r#"<p class="quiet">In {label}. A row is {size}; addresses that never migrated are left out.</p>"#)?;
+        writeln!(
+            out,
+            r#"<p class="quiet">In {label}. A row is {size}; addresses that never migrated are left out.</p>"#
+        )?;
         let used = |index| self.rows.values().flatten().any(|&moves| shade(moves) == Some(index));
         legend(out, &(0..SHADES.len()).filter(|&index| used(index)).map(|index| SHADES[index]).collect::<Vec<_>>())?;
         let height = bands.iter().map(|band| band_height(band.len())).sum();
@@ -130,7 +133,8 @@ impl<'a> Migrations<'a> {
         let extent = finding.buffer.as_ref().and_then(|buffer| buffer.address.zip(buffer.bytes));
         finding.process.label == self.process.label
             && extent.is_some_and(|(address, bytes)| {
-                address >> self.row_shift <= last_row && (address + bytes).saturating_sub(1) >> self.row_shift >= first_row
+                address >> self.row_shift <= last_row
+                    && (address + bytes).saturating_sub(1) >> self.row_shift >= first_row
             })
     }
 }

@@ -7,8 +7,8 @@ mod residency;
 
 use kfd::smi::{self, MigrationTrigger, Resolution, SYSTEM_MEMORY, UnmapTrigger};
 
-pub use buffer::{Cause, History, Moves, Traffic};
 use buffer::{Buffer, Paging};
+pub use buffer::{Cause, History, Moves, Traffic};
 use owners::{Owners, range_of};
 use residency::Place;
 
@@ -71,7 +71,10 @@ impl Memory {
         paging.traffic.gpus.insert(fault.gpu_id);
         let (start_ns, stalled) = (event.start_ns, Stalled::Gpu(fault.gpu_id));
         let end_ns = start_ns + event.duration_ns();
-        sweep.charge(paging.account(cause), Delay { precedence: cause.precedence(), stalled, start_ns, end_ns, bytes: 0 });
+        sweep.charge(
+            paging.account(cause),
+            Delay { precedence: cause.precedence(), stalled, start_ns, end_ns, bytes: 0 },
+        );
     }
 
     /// A migration over several buffers shares its time among them by size.
@@ -91,11 +94,15 @@ impl Memory {
         for part in parts {
             let bytes = part.range.end - part.range.start;
             done += bytes;
-            let end_ns = event.start_ns + (u128::from(event.duration_ns()) * u128::from(done) / u128::from(total)) as u64;
+            let end_ns =
+                event.start_ns + (u128::from(event.duration_ns()) * u128::from(done) / u128::from(total)) as u64;
             let paging = self.owners.buffer(part.id).paging();
             paging.traffic.gpus.insert(gpu_id);
             let cause = tally(paging, migration, part.range, places);
-            sweep.charge(paging.account(cause), Delay { precedence: cause.precedence(), stalled, start_ns, end_ns, bytes });
+            sweep.charge(
+                paging.account(cause),
+                Delay { precedence: cause.precedence(), stalled, start_ns, end_ns, bytes },
+            );
             start_ns = end_ns;
         }
     }
@@ -139,7 +146,12 @@ impl Memory {
 }
 
 /// Counts one buffer's part of a migration, and says what caused it.
-fn tally(paging: &mut Paging, migration: &smi::Migration, range: std::ops::Range<u64>, [from, to]: [Place; 2]) -> Cause {
+fn tally(
+    paging: &mut Paging,
+    migration: &smi::Migration,
+    range: std::ops::Range<u64>,
+    [from, to]: [Place; 2],
+) -> Cause {
     let Paging { residency, traffic, .. } = paging;
     let moves = Moves { count: 1, bytes: range.end - range.start };
     if let Some(error) = migration.error.filter(|&error| error != 0) {

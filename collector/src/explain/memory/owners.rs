@@ -181,5 +181,6 @@ impl Owners {
 }
 
 fn adjoin(lower: &Identity, upper: &Identity) -> bool {
-    [lower.origin, upper.origin] == [Origin::System; 2] && upper.range.start.saturating_sub(lower.range.end) < NEIGHBOURHOOD
+    [lower.origin, upper.origin] == [Origin::System; 2]
+        && upper.range.start.saturating_sub(lower.range.end) < NEIGHBOURHOOD
 }

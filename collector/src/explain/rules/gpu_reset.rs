@@ -16,7 +16,9 @@ impl GpuResets {
         let (finding, account) = self.0.entry(gpu_id).or_insert_with(|| {
             let mut finding = unfinished::at_failure("gpu_reset", gpu_id, &sweep.blame.activity, now_ns);
             let cause = cause.filter(|cause| !cause.is_empty()).map(String::from_utf8_lossy);
-            let cause = cause.map_or("The driver gives no cause.".into(), |cause| format!("The driver's cause is {}.", quoted(&cause)));
+            let cause = cause.map_or("The driver gives no cause.".into(), |cause| {
+                format!("The driver's cause is {}.", quoted(&cause))
+            });
             finding.evidence.insert(0, cause);
             (Finding { count: 0, ..finding }, Account::default())
         });

@@ -1,5 +1,7 @@
 //! Gaps in which no GPU had work from the process, and what the host did meanwhile.
 
+use std::ops::Range;
+
 use super::{MS, heaviest_times, quoted};
 use crate::explain::activity::{Activity, Task, TaskKind};
 use crate::explain::cost::{Cost, Weights};
@@ -32,8 +34,10 @@ pub struct IdleGpu {
     busy_until_ns: u64,
     /// What the ledger had charged when the work ran out. A gap loses only the time that nothing else explains.
     charged_before_gap_ns: Option<u64>,
-    /// The last work was not selected, or recording has paused since.
-    is_interrupted: bool,
+    /// Whether the last work was selected.
+    was_selected: bool,
+    /// When recording was off, in order. Work may have gone unseen then.
+    pauses: Vec<Range<u64>>,
     /// What the host has finished doing since the work ran out.
     host: HostTime,
     host_tasks: Activity,
@@ -63,16 +67,16 @@ impl HostTime {
 }
 
 impl IdleGpu {
+    pub fn new(pauses: Vec<Range<u64>>) -> Self {
+        Self { pauses, ..Self::default() }
+    }
+
     /// Call before the ledger moves on to `now_ns`.
     pub fn advance(&mut self, now_ns: u64, ledger: &mut Ledger) {
         if self.charged_before_gap_ns.is_none() && now_ns > self.busy_until_ns {
             ledger.advance(self.busy_until_ns);
             self.charged_before_gap_ns = Some(ledger.charged_ns());
         }
-    }
-
-    pub fn interrupt(&mut self) {
-        self.is_interrupted = true;
     }
 
     pub fn observe(&mut self, task: &Task, selected: bool, ledger: &Ledger) {
@@ -84,7 +88,7 @@ impl IdleGpu {
         if let Some(charged_ns) = self.charged_before_gap_ns.take()
             && self.first_ns.is_some()
             && selected
-            && !self.is_interrupted
+            && self.was_selected
         {
             self.end_gap(task, ledger.charged_ns() - charged_ns);
         }
@@ -95,7 +99,7 @@ impl IdleGpu {
             self.last_ns = self.last_ns.max(if task.is_finished() { task.end_ns } else { task.start_ns });
         }
         self.busy_until_ns = self.busy_until_ns.max(task.end_ns);
-        self.is_interrupted = !selected;
+        self.was_selected = selected;
         self.host = HostTime::default();
     }
 
@@ -103,7 +107,8 @@ impl IdleGpu {
     fn end_gap(&mut self, next: &Task, explained_ns: u64) {
         let (start_ns, end_ns) = (self.busy_until_ns, next.submit_ns.min(next.start_ns));
         let idle_ns = end_ns.saturating_sub(start_ns).saturating_sub(explained_ns);
-        if idle_ns == 0 {
+        let pause = self.pauses.get(self.pauses.partition_point(|pause| pause.end <= start_ns));
+        if idle_ns == 0 || pause.is_some_and(|pause| pause.start < end_ns) {
             return;
         }
         // Innermost first, so that of ranges that all span the gap, that one is named.
@@ -130,7 +135,8 @@ impl IdleGpu {
         let (long, short) = (&self.long.cost, &self.short.cost);
         let are_long = long.charged_ns >= MIN_LONG_GAPS_NS.max(span_ns / 10);
         let are_many = short.count >= MIN_SHORT_GAPS && short.charged_ns >= MIN_SHORT_GAPS_NS.max(span_ns / 2);
-        let long = are_long.then(|| self.long.finding("The GPU sits idle while the host works", span_ns, self.long.advice()));
+        let long =
+            are_long.then(|| self.long.finding("The GPU sits idle while the host works", span_ns, self.long.advice()));
         let short = are_many.then(|| {
             let advice = "Give the GPU more at a time: launch the next kernels before waiting for the last, fuse small \
                           kernels, use larger batches, or replay the launches as a HIP graph.";
@@ -176,7 +182,8 @@ impl Gaps {
             let share = text::percent(self.in_calls_ns, cost.elapsed_ns);
             evidence.push(format!("It spent {share} of that time in HSA calls: {}.", heaviest_times(&cost.calls)));
         } else {
-            evidence.push("It was outside the recorded HSA calls: in its own code, or waiting for I/O or a peer.".into());
+            evidence
+                .push("It was outside the recorded HSA calls: in its own code, or waiting for I/O or a peer.".into());
         }
         let finding = Finding::costing("idle_gpu", cost);
         let call = finding.call.clone().filter(|_| is_in_calls);

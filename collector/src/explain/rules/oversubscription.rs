@@ -24,10 +24,16 @@ pub(super) fn finding(victims: &Ranking, peak_vram: &[String]) -> Option<Finding
         evidence.push(format!("The pages were still needed: {} brought them back.", migrations(traffic.refetched)));
     }
     if total.buffers > 1 {
-        let named = victims.worst.iter().take(3).map(|(ns, history)| {
-            format!("{:#x} ({})", history.identity.range.start, text::duration(*ns))
-        });
-        evidence.push(format!("{} buffers were evicted; the costliest are at {}.", text::count(total.buffers), list(named)));
+        let named = victims
+            .worst
+            .iter()
+            .take(3)
+            .map(|(ns, history)| format!("{:#x} ({})", history.identity.range.start, text::duration(*ns)));
+        evidence.push(format!(
+            "{} buffers were evicted; the costliest are at {}.",
+            text::count(total.buffers),
+            list(named)
+        ));
     }
     evidence.extend_from_slice(peak_vram);
 

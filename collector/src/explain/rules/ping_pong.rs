@@ -61,7 +61,8 @@ fn describe(history: &History) -> Finding {
         "Prefetch the buffer to the GPU once, outside the loop, and bring back only the part that the host reads."
             .into()
     } else {
-        let place = cost.host_markers.heaviest().map_or("between kernels".into(), |name| format!("in {}", quoted(name)));
+        let place =
+            cost.host_markers.heaviest().map_or("between kernels".into(), |name| format!("in {}", quoted(name)));
         format!(
             "Keep the buffer on the GPU: prefetch it once (hipMemPrefetchAsync, hsa_amd_svm_prefetch_async), and move \
              what the host does with it {place} into a kernel or after the loop. If both sides need it on every step, \

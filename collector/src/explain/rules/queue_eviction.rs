@@ -95,7 +95,8 @@ impl Tally {
         }
         let (cause, advice) = cause_and_advice(trigger);
         let name = trigger.map_or("UNKNOWN", EvictionTrigger::name);
-        let mut evidence = vec![format!("Every queue of the process was stopped {}, because {cause}.", times(cost.count))];
+        let mut evidence =
+            vec![format!("Every queue of the process was stopped {}, because {cause}.", times(cost.count))];
         if cost.count > 1 {
             evidence.push(format!("The longest stop lasted {}.", text::duration(self.longest_ns)));
         }

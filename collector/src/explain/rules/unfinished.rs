@@ -40,7 +40,8 @@ impl Unfinished {
         let note = |message: String| (None, Some(Note::new("in_flight", message)));
         let [kernels, copies, calls, _] = self.counts;
         let counts = [(kernels, "kernel", "kernels"), (copies, "copy", "copies"), (calls, "call", "calls")];
-        let work = super::list(counts.iter().filter(|c| c.0 > 0).map(|&(count, one, many)| text::counted(count, one, many)));
+        let work =
+            super::list(counts.iter().filter(|c| c.0 > 0).map(|&(count, one, many)| text::counted(count, one, many)));
         let Some(oldest) = self.tasks.iter().find(|task| task.kind != TaskKind::Marker) else {
             return match liveness {
                 Liveness::Killed => note(
@@ -98,7 +99,9 @@ pub(super) fn in_flight<'a>(rule: &'static str, tasks: impl Iterator<Item = &'a 
     let describe = |task: &&Task| {
         let (name, age) = (super::quoted(&task.name), text::duration(now_ns.saturating_sub(task.start_ns)));
         match task.kind {
-            TaskKind::Kernel => format!("Kernel {name} had been on queue {} of GPU {} for {age}.", task.queue_id, task.gpu_id),
+            TaskKind::Kernel => {
+                format!("Kernel {name} had been on queue {} of GPU {} for {age}.", task.queue_id, task.gpu_id)
+            }
             TaskKind::Copy => format!("Copy {name} had been under way for {age}."),
             TaskKind::Call => format!("Thread {} had been in the call {name} for {age}.", task.tid),
             TaskKind::Marker => format!("Thread {} had been in the range {name} for {age}.", task.tid),

@@ -14,7 +14,9 @@ impl VmFaults {
     pub fn observe(&mut self, gpu_id: u32, task: &[u8], now_ns: u64, activity: &Activity) {
         let finding = self.0.entry(gpu_id).or_insert_with(|| {
             let mut finding = unfinished::at_failure("vm_fault", gpu_id, activity, now_ns);
-            finding.evidence.insert(0, format!("The driver blames the task {}.", quoted(&String::from_utf8_lossy(task))));
+            finding
+                .evidence
+                .insert(0, format!("The driver blames the task {}.", quoted(&String::from_utf8_lossy(task))));
             finding.advice = format!(
                 "Check {} for an index out of bounds, and for a pointer to freed memory or to host memory that the GPU \
                  was never given. `dmesg` has the address. Run again with AMD_SERIALIZE_KERNEL=3 to have one kernel in \

@@ -108,6 +108,14 @@ impl Owners {
                 parts.push(Part { id: self.adopt(start..end), range: start..end });
             }
         }
+        parts.sort_unstable_by_key(|part| part.range.start);
+        parts.dedup_by(|upper, lower| {
+            let is_one = upper.id == lower.id && upper.range.start == lower.range.end;
+            if is_one {
+                lower.range.end = upper.range.end;
+            }
+            is_one
+        });
         parts
     }
 

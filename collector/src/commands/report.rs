@@ -1,14 +1,17 @@
 //! `hsatrace report`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::output;
 use crate::report::{DEFAULT_ROWS, Report};
 use crate::trace::Input;
+use crate::{html, output, timeline};
 
 const EXAMPLES: &str = "\
 Examples:
   hsatrace report trace
+  hsatrace report trace --timeline
+  hsatrace report trace --html report.html
   hsatrace report node1/trace node2/trace --json
   hsatrace report trace --rank 0,4-7 --from 2s --to 2.5s
   hsatrace report trace --marker 'step *' --domain kernel,copy";
@@ -20,6 +23,12 @@ pub struct Args {
     /// Print one JSON object, with every row
     #[arg(long)]
     json: bool,
+    /// Write one page that works offline: findings, pictures and sortable tables
+    #[arg(long, value_name = "FILE", conflicts_with = "json", value_hint = clap::ValueHint::FilePath)]
+    html: Option<PathBuf>,
+    /// After the tables, draw each GPU's kernels, copies and paging over time
+    #[arg(long, conflicts_with_all = ["json", "html"])]
+    timeline: bool,
     /// How many rows of each table to print
     #[arg(long, value_name = "ROWS", default_value_t = DEFAULT_ROWS)]
     top: usize,
@@ -30,14 +39,21 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let trace = args.input.open()?;
     let report = Report::of(&trace)?;
-    output::write_to(None, |out| {
+    output::write_to(args.html.as_deref(), |out| {
+        if args.html.is_some() {
+            return html::write(out, &trace, &report);
+        }
         if args.json {
             serde_json::to_writer_pretty(&mut *out, &report)?;
             return Ok(writeln!(out)?);
         }
-        Ok(out.write_all(report.text(args.top).as_bytes())?)
+        out.write_all(report.text(args.top).as_bytes())?;
+        if args.timeline {
+            timeline::terminal::write(out, &trace)?;
+        }
+        Ok(())
     })?;
-    if args.json {
+    if args.json || args.html.is_some() {
         report.capture.warn();
     }
     Ok(ExitCode::SUCCESS)

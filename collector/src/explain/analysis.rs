@@ -1,5 +1,6 @@
 //! One pass over one process's events, which feeds every rule.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use hsatrace_format::settings::Domains;
@@ -21,7 +22,8 @@ use super::rules::{BufferJudge, Circumstances};
 use super::sweep::Sweep;
 use crate::model::{Detail, Event};
 use crate::text;
-use crate::trace::Process;
+use crate::timeline::Work;
+use crate::trace::{Node, Process};
 
 pub struct Analysis<'a> {
     process: &'a Process,
@@ -32,6 +34,7 @@ pub struct Analysis<'a> {
     /// Whether the selection left anything out.
     is_partial: bool,
     was_paused: bool,
+    used_gpus: BTreeSet<u32>,
     sweep: Sweep,
     memory: Memory,
     coverage: Coverage,
@@ -61,6 +64,7 @@ impl<'a> Analysis<'a> {
             span: None,
             is_partial: false,
             was_paused: !pauses.is_empty(),
+            used_gpus: BTreeSet::new(),
             sweep: Sweep::default(),
             memory: Memory::new(page_bytes),
             coverage: Coverage::default(),
@@ -74,6 +78,7 @@ impl<'a> Analysis<'a> {
         self.is_partial |= !selected;
         self.rules.idle_gpu.advance(event.start_ns, &mut self.sweep.ledger);
         self.sweep.ledger.advance(event.start_ns);
+        self.used_gpus.extend(Work::of(event).filter(|&(_, work)| work != Work::Evicted).map(|(gpu_id, _)| gpu_id));
         self.coverage.observe(event);
         self.cross_check.observe(event, self.page_bytes);
         if selected {
@@ -136,16 +141,21 @@ impl<'a> Analysis<'a> {
         if process.domains.contains(Domains::KERNEL) {
             findings.extend(rules.idle_gpu.findings());
         }
-        findings.extend(rules.throttling.findings());
-        findings.extend(rules.vm_faults.findings());
-        findings.extend(rules.resets.findings());
+        // Every process on a machine hears of these, whichever GPU it uses.
+        let mut notes = self.coverage.notes(process);
+        for finding in rules.throttling.findings().chain(rules.vm_faults.findings()).chain(rules.resets.findings()) {
+            if self.used_gpus.is_empty() || finding.gpu_id.is_some_and(|gpu_id| self.used_gpus.contains(&gpu_id)) {
+                findings.push(finding);
+            } else {
+                notes.push(Note::new("other_gpu", format!("{}, but this process did not use it.", finding.summary)));
+            }
+        }
         let (unfinished, note) = rules.unfinished.conclude(process.liveness, last_ns.max(process.last_ns));
         findings.extend(unfinished);
         for finding in &mut findings {
             finding.process = Who::new(process, last_ns - first_ns);
         }
 
-        let mut notes = self.coverage.notes(process);
         notes.extend(note.filter(|_| !is_cut && !self.is_partial));
         // The counters go on counting while events are not recorded, or are overwritten.
         if !self.was_paused && process.ring_bytes == 0 && process.domains.contains(Domains::KFD) {
@@ -155,7 +165,7 @@ impl<'a> Analysis<'a> {
     }
 
     fn peak_vram(&self) -> Vec<String> {
-        let describe = |node: &crate::trace::Node| {
+        let describe = |node: &Node| {
             let peak = *self.cross_check.peak_vram_bytes.get(&node.gpu_id).filter(|&&peak| peak > 0)?;
             let (peak, size) = (text::bytes(peak), text::bytes(node.vram_bytes));
             Some(format!("The process was seen to hold up to {peak} of the {size} of GPU {}.", node.gpu_id))

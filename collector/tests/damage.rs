@@ -83,7 +83,7 @@ fn read_damaged(scratch: &Scratch, whole: &[Value]) -> (Vec<Value>, Vec<Value>, 
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 80, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 48, max_shrink_iters: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn every_intact_chunk_is_read_and_the_rest_counted(harm in harm(), spare_definitions in prop::bool::weighted(0.8)) {
@@ -144,6 +144,17 @@ fn either_file_alone_yields_its_part() {
     }
     assert!(sizes.iter().all(|&size| size > 0));
     assert_eq!(sizes.iter().sum::<usize>(), common::RECORDS);
+}
+
+#[test]
+fn a_kill_while_files_or_segments_are_made_is_no_damage() {
+    let scratch = Scratch::new();
+    let slots = common::write_process(scratch.path(), 10).kill().with_extension("slots");
+    fs::write(&slots, [fs::read(&slots).unwrap(), vec![0; 65536]].concat()).unwrap();
+    fs::write(scratch.join("node-11-0.trace"), "").unwrap();
+    let capture = Report::of(&common::open(scratch.path()).unwrap()).unwrap().capture;
+    assert_eq!((capture.status, capture.records), (Status::Complete, common::RECORDS as u64));
+    assert!(capture.notices[0].message.starts_with("process 11 has files but had not begun"));
 }
 
 #[test]

@@ -289,6 +289,7 @@ impl Writer {
         let mut put = |offset: usize, part: &[u8]| bytes[offset..][..part.len()].copy_from_slice(part);
         put(0, &FileHeader::current(FileKind::Slots));
         put(offset_of!(SlotsHeader, segments), &(segments.len() as u32).to_le_bytes());
+        put(offset_of!(SlotsHeader, formatted), &(segments.len() as u64).to_le_bytes());
         put(offset_of!(SlotsHeader, finished), &u32::from(finished).to_le_bytes());
         put(slots::PROCESS_CHUNK_OFFSET, &self.description);
         for (index, (header, body)) in segments.iter().enumerate() {

@@ -10,7 +10,7 @@ use hsatrace_format::chunk::kind;
 use hsatrace_format::files::{FileHeader, FileKind, parse_stem};
 use hsatrace_format::records::Record;
 use hsatrace_format::settings::Domains;
-use hsatrace_format::slots::{PROCESS_CHUNK_OFFSET, SlotsHeader};
+use hsatrace_format::slots::{HEADER_PAGE_BYTES, PROCESS_CHUNK_OFFSET, SlotsHeader};
 
 use super::definitions::{Shared, describe};
 use super::discover::{Files, Found};
@@ -75,6 +75,14 @@ impl Loader {
 
     /// Slots are read before the chunk files, so that a slot flushed meanwhile is found twice rather than never.
     pub fn load(mut self, shared: &mut Shared, scratch: &Scratch) -> Result<(Process, Recorded)> {
+        if self.has_not_begun() {
+            let message = format!(
+                "process {} has files but had not begun to record, or they were copied in part",
+                self.process.pid
+            );
+            self.process.notices.push(Notice { topic: "trace".into(), message });
+            return Ok((self.process, Recorded { argument: self.files.argument, ..Recorded::default() }));
+        }
         let is_running = liveness::is_running(&self.process);
         let is_snapshot = self.files.is_snapshot();
         let may_change = |status: Option<&SlotsHeader>| {
@@ -90,9 +98,6 @@ impl Loader {
             (Some(_), Some(false)) if !is_snapshot => Liveness::Killed,
             _ => Liveness::Unknown,
         };
-        if is_running == Some(true) && self.files.any().is_some_and(|found| found.bytes < FileHeader::BYTES as u64) {
-            self.damage.clear();
-        }
 
         let may_be_torn = is_live || status.is_some_and(|status| status.finished == 0 || status.write_error != 0);
         let mut chunks = self.index(FileKind::Trace, |file| file.index_trace(may_be_torn))?;
@@ -116,6 +121,14 @@ impl Loader {
         }
         self.process.last_ns = headers().map(|header| header.last_ns).fold(self.process.start_ns, u64::max);
         Ok((self.process, recorded))
+    }
+
+    /// The description is written before any record.
+    fn has_not_begun(&self) -> bool {
+        let holds_at_most = |kind, bytes: usize| self.files.get(kind).map(|found| found.bytes <= bytes as u64);
+        holds_at_most(FileKind::Trace, FileHeader::BYTES) == Some(true)
+            && holds_at_most(FileKind::Slots, HEADER_PAGE_BYTES) != Some(false)
+            && holds_at_most(FileKind::Ring, FileHeader::BYTES) != Some(false)
     }
 
     fn salvage(

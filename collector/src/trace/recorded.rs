@@ -45,7 +45,7 @@ impl Recorded {
             stream.sort_by_key(|chunk| chunk.header.sequence);
             stream.dedup_by_key(|chunk| chunk.header.sequence);
         }
-        let is_complete = salvage.as_ref().is_some_and(|salvage| salvage.unreadable == 0);
+        let is_complete = salvage.as_ref().is_some_and(|salvage| salvage.is_whole);
         let Salvage { status, slots, cells, .. } = salvage.unwrap_or_default();
         let mut reader = ChunkReader::default();
         for slot in slots {

@@ -25,8 +25,8 @@ pub struct Salvage {
     /// Their headers lack the flags, the number of records and the times. A damaged one has no payload.
     pub slots: Vec<Chunk>,
     pub cells: Vec<Chunk>,
-    /// Segments that are cut off or unreadable.
-    pub unreadable: u64,
+    pub is_whole: bool,
+    unreadable: u64,
     /// Slots are sealed at exit, and in the copy that is kept of slots mapped from elsewhere.
     pub is_sealed: bool,
     pub faults: Vec<String>,
@@ -48,13 +48,12 @@ impl Salvage {
         let mut salvage = Self { status, ..Self::default() };
         let mut cells = ChunkBuilder::new(scratch);
         // Cells come first: an event that ends meanwhile is then seen twice, which is mended, rather than never.
-        let mut slot_offsets = Vec::new();
+        let (mut slot_offsets, mut blank) = (Vec::new(), 0);
         for index in 0..segments {
             let offset = HEADER_PAGE_BYTES as u64 + index * SEGMENT_BYTES as u64;
-            let is_expected = !is_live && status.is_some_and(|status| index + 1 < status.segments.into());
             match reader.header(offset).map(|header| (header.magic, header.kind)) {
-                Some((0, 0)) if !is_expected => {}
-                Some((0, _)) if is_live || status.is_some_and(|status| status.finished == 0) => {}
+                // Claimed, but the process ended before it came into use.
+                Some((0, _)) => blank += 1,
                 Some((SEGMENT_MAGIC, CELLS)) => salvage.unreadable += u64::from(!reader.cells(offset, &mut cells)?),
                 Some((SEGMENT_MAGIC, _)) => slot_offsets.push(offset),
                 _ => salvage.unreadable += 1,
@@ -65,15 +64,16 @@ impl Salvage {
         }
         salvage.cells = cells.finish()?;
 
-        let cut_off = status.map_or(0, |status| u64::from(status.segments).saturating_sub(segments));
-        if salvage.unreadable > 0 {
-            let buffers = text::counted(salvage.unreadable, "buffer", "buffers");
+        let vanished = status.map_or(0, |status| status.formatted.saturating_sub(segments - blank));
+        if length < HEADER_PAGE_BYTES as u64
+            || status.is_some_and(|status| u64::from(status.segments) > segments && vanished > 0)
+        {
+            salvage.faults.push("is truncated, so some of the newest records are missing".into());
+        } else if salvage.unreadable > 0 || vanished > 0 {
+            let buffers = text::counted(salvage.unreadable.saturating_add(vanished), "buffer", "buffers");
             salvage.faults.push(format!("is damaged or truncated: {buffers} of the newest records cannot be read"));
         }
-        if cut_off > 0 || length < HEADER_PAGE_BYTES as u64 {
-            salvage.faults.push("is truncated: some of the newest records may be missing".into());
-            salvage.unreadable += cut_off.max(1);
-        }
+        salvage.is_whole = status.is_some() && salvage.faults.is_empty();
         Ok(salvage)
     }
 }
@@ -110,6 +110,12 @@ impl SegmentReader<'_> {
         Ok(intact || self.is_live)
     }
 
+    /// A slot's header has no checksum, but one that never held a record has a blank body.
+    fn has_forgotten_records(&self, body_offset: u64, salvage: &Salvage) -> bool {
+        let has_exited = !self.is_live && salvage.status.is_some_and(|status| status.finished == 1);
+        has_exited && read_at(&self.file, body_offset, &mut [0]).is_ok_and(|first| first != [0])
+    }
+
     fn slot(&mut self, offset: u64, salvage: &mut Salvage) -> Result<()> {
         let body_offset = offset + SegmentHeader::BYTES as u64;
         for _ in 0..ATTEMPTS {
@@ -119,7 +125,9 @@ impl SegmentReader<'_> {
             if self.is_live && self.header(offset).is_none_or(|after| after.sequence() != segment.sequence()) {
                 continue;
             }
-            let Ok(kind @ (kind::CALLS | kind::EVENTS)) = u16::try_from(segment.kind) else { break };
+            let (Ok(kind @ (kind::CALLS | kind::EVENTS)), 1..) = (u16::try_from(segment.kind), segment.schema) else {
+                break;
+            };
             let header = ChunkHeader {
                 kind,
                 schema: segment.schema,
@@ -131,7 +139,11 @@ impl SegmentReader<'_> {
             // What is left of a slot that was cut short cannot be checked against its seal, but is a prefix.
             let is_cut = length < wanted;
             let payload = &self.buffer[..length];
-            let is_sound = is_cut || (length == segment.payload_bytes() && segment.seal_holds(payload));
+            let is_wiped = segment.commit == 0 && self.has_forgotten_records(body_offset, salvage);
+            let is_sealed_ahead =
+                segment.seal != 0 && ((segment.seal >> 48) as i16).wrapping_sub(segment.sequence() as i16) > 0;
+            let is_sound = is_cut
+                || (length == segment.payload_bytes() && segment.seal_holds(payload) && !is_sealed_ahead && !is_wiped);
             salvage.is_sealed |= segment.seal != 0;
             salvage.unreadable += u64::from(is_cut || !is_sound);
             let payload = if is_sound { payload } else { &[] };

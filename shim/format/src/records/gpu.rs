@@ -1,7 +1,8 @@
 //! Records of GPU work, memory and markers.
 //!
 //! An event with an `end_ns` is written when it ends. Until then it waits in a cell with no end, which is how a reader
-//! finds it if the process dies. Its `id` is unique among the process's events of that kind, and never 0.
+//! finds it if the process dies. Work cut short by the end of its queue or the runtime is written with no end.
+//! An event's `id` is unique among the process's events of that kind, and never 0.
 //! `tid`, `correlation_id`, `external_id` and `marker_id` say what caused it; 0 is none.
 
 use super::{code, record};
@@ -88,6 +89,8 @@ record! {
         correlation_id: u64,
         external_id: u64,
         marker_id: u64,
+        /// The device gave no times, so these are when the work was submitted and when it was seen to be over.
+        host_timed: bool,
     }
 }
 
@@ -106,6 +109,8 @@ record! {
         correlation_id: u64,
         external_id: u64,
         marker_id: u64,
+        /// The device gave no times, so these are when the work was submitted and when it was seen to be over.
+        host_timed: bool,
     }
 }
 

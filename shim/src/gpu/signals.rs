@@ -1,0 +1,102 @@
+//! Reading signals as the GPU writes them, and the pool of our own.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::api::{Handle, SUCCESS, call};
+use super::state::Guarded;
+
+/// Bounds our memory. Work that finds every signal in use runs untimed, and is counted as lost.
+const MOST_SIGNALS: usize = 1 << 19;
+/// `HSA_AMD_SIGNAL_AMD_GPU_ONLY`: such a signal raises no interrupt and takes none of the driver's 4096 events.
+const WITHOUT_INTERRUPT: u64 = 1;
+
+/// Words of `amd_signal_t`, and of the runtime's block around it, where a copy engine leaves its end time.
+const VALUE: usize = 1;
+const END_TICKS: [usize; 2] = [5, 12];
+
+static POOL: Guarded<Pool> = Guarded::new();
+
+#[derive(Default)]
+struct Pool {
+    idle: Vec<Signal>,
+    made: usize,
+}
+
+/// A signal that exists.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Signal(Handle);
+
+impl Signal {
+    /// # Safety
+    /// `handle` is null, or names a signal that outlives every use of the result.
+    #[inline]
+    pub unsafe fn new(handle: Handle) -> Option<Self> {
+        (handle != 0).then_some(Self(handle))
+    }
+
+    pub fn handle(self) -> Handle {
+        self.0
+    }
+
+    #[inline]
+    fn word(&self, index: usize) -> &AtomicU64 {
+        // SAFETY: a handle is the address of an aligned block of 128 bytes in host memory.
+        unsafe { AtomicU64::from_ptr((self.0 as *mut u64).add(index)) }
+    }
+
+    #[inline]
+    pub fn value(self) -> i64 {
+        self.word(VALUE).load(Ordering::Acquire) as i64
+    }
+
+    /// For a signal that started at 1.
+    #[inline]
+    pub fn is_complete(self) -> bool {
+        self.value() <= 0
+    }
+
+    pub fn has_times(self) -> bool {
+        END_TICKS.iter().any(|&index| self.word(index).load(Ordering::Acquire) != 0)
+    }
+
+    pub fn clear_times(self) {
+        END_TICKS.iter().for_each(|&index| self.word(index).store(0, Ordering::Relaxed));
+    }
+}
+
+/// One of our signals, at 1 and with no times.
+pub fn take() -> Option<Signal> {
+    let mut pool = POOL.lock();
+    if let Some(signal) = pool.idle.pop() {
+        return Some(signal);
+    }
+    let mut handle = 0;
+    // SAFETY: `handle` is a valid place to write, and there are no consumers to read.
+    let mut create = || unsafe { call!(HSA_AMD_SIGNAL_CREATE(1, 0, std::ptr::null(), WITHOUT_INTERRUPT, &mut handle)) };
+    (pool.made < MOST_SIGNALS && create() == SUCCESS).then(|| {
+        pool.made += 1;
+        Signal(handle)
+    })
+}
+
+/// Nothing on the GPU may still read or write these.
+pub fn give_back(signals: &[Signal]) {
+    for signal in signals {
+        signal.clear_times();
+        signal.word(VALUE).store(1, Ordering::Release);
+    }
+    POOL.lock().idle.extend(signals);
+}
+
+/// Those still in use are left to the runtime's shutdown.
+pub fn destroy_all() {
+    for signal in std::mem::take(&mut *POOL.lock()).idle {
+        // SAFETY: the signal is ours, and idle.
+        unsafe { call!(HSA_SIGNAL_DESTROY(signal.0)) };
+    }
+}
+
+/// Lets go of signals that vanished with a runtime which was unloaded and never shut down.
+pub fn forget_all() {
+    *POOL.lock() = Pool::default();
+}

@@ -1,0 +1,47 @@
+//! How this part keeps state, and works on it from the program's threads.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::guest::fork::PerProcess;
+use crate::guest::{quietly, shielded};
+
+/// A static value behind a lock, which a forked child finds at its default.
+pub struct Guarded<T>(PerProcess<Mutex<T>>);
+
+impl<T: Default + Send + 'static> Guarded<T> {
+    pub const fn new() -> Self {
+        Self(PerProcess::new())
+    }
+
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'static, T> {
+        lock(self.0.get_or_init(Mutex::default))
+    }
+}
+
+/// A panic costs the records in hand, and no more: the state stays in use.
+#[inline]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs our side of a hook. Locks are taken only in here, so a quiet thread must assume that it holds them.
+#[inline]
+pub fn privately<R>(work: impl FnOnce() -> R) -> Option<R> {
+    quietly(|| shielded(work))
+}
+
+/// Counts from 1.
+pub struct Ids(AtomicU64);
+
+impl Ids {
+    pub const fn new() -> Self {
+        Self(AtomicU64::new(1))
+    }
+
+    #[inline]
+    pub fn next(&self) -> u64 {
+        self.0.fetch_add(1, Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,85 @@
+//! Finding the ROCTx library that our exports hide.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
+
+use crate::guest::objects::{self, Object};
+use crate::guest::{self, fork};
+use crate::record;
+
+/// Asking the loader takes its lock, which a child forked meanwhile would find held for ever. So after this many
+/// calls with no library, we look for a new one only once in this long.
+const EAGER_CALLS: u64 = 1000;
+const RECHECK_NS: u64 = 1_000_000;
+
+pub struct Real {
+    name: &'static CStr,
+    found: AtomicPtr<()>,
+    /// While there is none: the calls so far, the last look, and how many objects had been loaded by then.
+    calls: AtomicU64,
+    checked_ns: AtomicU64,
+    loads: AtomicU64,
+    generation: AtomicU64,
+}
+
+impl Real {
+    /// `name` ends in a zero byte.
+    pub const fn new(name: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("not a C string") };
+        let [calls, checked_ns, loads, generation] = [const { AtomicU64::new(0) }; 4];
+        Self { name, found: AtomicPtr::new(null_mut()), calls, checked_ns, loads, generation }
+    }
+
+    #[inline]
+    pub fn get(&self) -> Option<*mut ()> {
+        Some(self.found.load(Relaxed)).filter(|found| !found.is_null()).or_else(|| guest::shielded(|| self.find())?)
+    }
+
+    fn find(&self) -> Option<*mut ()> {
+        let calls = self.calls.load(Relaxed);
+        if calls < EAGER_CALLS {
+            self.calls.store(calls + 1, Relaxed);
+        } else {
+            let now_ns = record::now_ns();
+            if now_ns.saturating_sub(self.checked_ns.load(Relaxed)) < RECHECK_NS {
+                return None;
+            }
+            self.checked_ns.store(now_ns, Relaxed);
+        }
+        // A forked child keeps its parent's answer, since it may not be able to ask.
+        if ![0, fork::generation()].contains(&self.generation.load(Relaxed)) {
+            return None;
+        }
+        self.generation.store(fork::generation(), Relaxed);
+        let loads = objects_ever_loaded();
+        if self.loads.load(Relaxed) != loads {
+            if let Some(found) = objects::real_symbol(self.name, std::ptr::null()) {
+                keep_loaded(found);
+                self.found.store(found, Relaxed);
+            }
+            self.loads.store(loads, Relaxed);
+        }
+        Some(self.found.load(Relaxed)).filter(|found| !found.is_null())
+    }
+}
+
+fn objects_ever_loaded() -> u64 {
+    unsafe extern "C" fn read(entry: *mut libc::dl_phdr_info, _size: usize, loads: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid entry, and the number given below.
+        unsafe { *loads.cast::<u64>() = (*entry).dlpi_adds };
+        1
+    }
+    let mut loads = 0u64;
+    // SAFETY: the callback runs only during this call, while `loads` is borrowed.
+    unsafe { libc::dl_iterate_phdr(Some(read), (&raw mut loads).cast()) };
+    loads
+}
+
+/// We go on calling the library, so the program's `dlclose` must not unload it.
+fn keep_loaded(function: *mut ()) {
+    if let Some(object) = Object::at(function) {
+        // SAFETY: the path is a C string, and `RTLD_NOLOAD` runs no constructor.
+        unsafe { libc::dlopen(object.path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    }
+}

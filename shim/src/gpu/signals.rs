@@ -10,9 +10,9 @@ const MOST_SIGNALS: usize = 1 << 19;
 /// `HSA_AMD_SIGNAL_AMD_GPU_ONLY`: such a signal raises no interrupt and takes none of the driver's 4096 events.
 const WITHOUT_INTERRUPT: u64 = 1;
 
-/// Words of `amd_signal_t`, and of the runtime's block around it, where a copy engine leaves its end time.
+/// Words of `amd_signal_t`, and of the runtime's block around it, where a copy engine leaves its start and end.
 const VALUE: usize = 1;
-const END_TICKS: [usize; 2] = [5, 12];
+const TICKS: [[usize; 2]; 2] = [[4, 5], [8, 12]];
 
 static POOL: Guarded<Pool> = Guarded::new();
 
@@ -56,11 +56,11 @@ impl Signal {
     }
 
     pub fn has_times(self) -> bool {
-        END_TICKS.iter().any(|&index| self.word(index).load(Ordering::Acquire) != 0)
+        TICKS.iter().any(|pair| pair.iter().all(|&index| self.word(index).load(Ordering::Acquire) != 0))
     }
 
     pub fn clear_times(self) {
-        END_TICKS.iter().for_each(|&index| self.word(index).store(0, Ordering::Relaxed));
+        TICKS.as_flattened().iter().for_each(|&index| self.word(index).store(0, Ordering::Relaxed));
     }
 }
 

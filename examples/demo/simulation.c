@@ -18,11 +18,12 @@ static uint64_t now_ns(void) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* Lets `ns` pass, and returns when they began. */
+/* Lets `ns` pass, in which the tracer reads the last events, and returns when they began. */
 static uint64_t spend(uint64_t ns) {
     uint64_t start = now_ns();
     while (now_ns() < start + ns) {
     }
+    simkfd_wait_drained();
     return start;
 }
 
@@ -43,7 +44,6 @@ void simulate_kernel(const void *memory, size_t bytes) {
         simkfd_page_fault_start(start, block, GPU, 1);
         simkfd_migration(end - MIGRATION_NS, end, block, BLOCK_BYTES, SIMKFD_HOST, GPU, SIMKFD_PAGEFAULT_GPU);
         simkfd_page_fault_end(end, block, GPU, 1);
-        simkfd_wait_drained();
     }
     on_gpu = 1;
     spend(COMPUTE_NS);
@@ -56,7 +56,6 @@ void simulate_host_access(const void *memory, size_t bytes) {
         const char *block = (const char *)memory + offset;
         uint64_t start = spend(MIGRATION_NS);
         simkfd_migration(start, start + MIGRATION_NS, block, BLOCK_BYTES, GPU, SIMKFD_HOST, SIMKFD_PAGEFAULT_CPU);
-        simkfd_wait_drained();
     }
     on_gpu = 0;
 }

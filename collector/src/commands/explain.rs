@@ -29,7 +29,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let trace = args.input.open()?;
     let explanation = Explanation::of(&trace)?;
-    trace.warn();
+    if args.json {
+        trace.warn();
+    }
     output::write_to(None, |out| {
         if args.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&explanation)?)?;

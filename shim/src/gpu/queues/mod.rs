@@ -69,11 +69,9 @@ impl Request {
     /// # Safety
     /// As for [`Self::pass_to`].
     unsafe fn intercepted(self) -> Result<*mut Queue, Status> {
-        // An intercept queue needs three slots; the runtime rounds a small queue up anyway.
-        let packets = if matches!(self.packets, 1 | 2) { 4 } else { self.packets };
         // SAFETY: by the caller's word.
         unsafe {
-            let made = quietly(|| Self { packets, ..self }.pass_to(api::HSA_AMD_QUEUE_INTERCEPT_CREATE));
+            let made = quietly(|| self.pass_to(api::HSA_AMD_QUEUE_INTERCEPT_CREATE));
             let queue = made.or_else(|_| self.pass_to(api::HSA_QUEUE_CREATE))?;
             if !adopt(queue, self.agent, Place::Lowest) {
                 privately(|| record::notice("kernel", "a queue could not be intercepted, so its kernels are missing"));

@@ -1,0 +1,56 @@
+// A launch-bound HIP program: steps of short kernels on two streams, with an event, a copy and a wait in each.
+//
+//     launches [STEPS]
+//
+// Prints `launches`, `wall_ns` for all the steps after a warm-up, and `launch_ns`, their quotient.
+// Compile with hipcc --offload-arch=gfx90a. SIMKFD_KERNEL_US sets how long a simulated kernel takes.
+#include <hip/hip_runtime.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+
+#define CHECK(call)                                                             \
+    do {                                                                        \
+        if (hipError_t error = (call)) {                                        \
+            fprintf(stderr, "line %d: %s\n", __LINE__, hipGetErrorName(error)); \
+            exit(99);                                                           \
+        }                                                                       \
+    } while (0)
+
+constexpr long LAYERS = 25, LAUNCHES_A_STEP = 4 * LAYERS, BYTES = 64 << 10;
+
+template <int N> __global__ void layer(float *values) { values[threadIdx.x] += N; }
+
+int main(int argc, char **argv) {
+    long steps = argc > 1 ? atol(argv[1]) : 500;
+    float *device, *host;
+    hipStream_t forward, backward;
+    hipEvent_t ready;
+    CHECK(hipMalloc(&device, BYTES));
+    CHECK(hipHostMalloc(&host, BYTES));
+    CHECK(hipStreamCreate(&forward));
+    CHECK(hipStreamCreate(&backward));
+    CHECK(hipEventCreateWithFlags(&ready, hipEventDisableTiming));
+
+    auto step = [&] {
+        CHECK(hipMemcpyAsync(device, host, BYTES, hipMemcpyHostToDevice, forward));
+        for (int i = 0; i < LAYERS; i++) {
+            layer<1><<<8, 64, 0, forward>>>(device);
+            layer<2><<<8, 64, 0, forward>>>(device);
+        }
+        CHECK(hipEventRecord(ready, forward));
+        CHECK(hipStreamWaitEvent(backward, ready, 0));
+        for (int i = 0; i < LAYERS; i++) {
+            layer<3><<<8, 64, 0, backward>>>(device);
+            layer<4><<<8, 64, 0, backward>>>(device);
+        }
+        CHECK(hipStreamSynchronize(backward));
+    };
+    for (int i = 0; i < 10; i++) step();
+    auto start = std::chrono::steady_clock::now();
+    for (long i = 0; i < steps; i++) step();
+    long wall_ns = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    long launches = steps * LAUNCHES_A_STEP;
+    printf("launches %ld\nwall_ns %ld\nlaunch_ns %ld\n", launches, wall_ns, launches ? wall_ns / launches : 0);
+}

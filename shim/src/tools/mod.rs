@@ -1,115 +1,56 @@
-//! The tool interface.
+//! The tool interface of `hsatrace.h`: libraries that are called back for what the program does, or get it in buffers.
+//!
+//! Tools configure contexts while they are initialized. That is then compiled into [`routes`], which never change, so
+//! a call reads shared memory but writes only its own thread's. `sources` feed the routes, and `exports` are the C
+//! functions. Tool code always runs with no lock held and with its own HSA calls hidden.
 
-#![allow(dead_code, unused_variables, reason = "being filled in")]
+mod agents;
+mod arguments;
+mod audience;
+mod buffer;
+mod context;
+mod discovery;
+mod exports;
+mod external;
+mod intercept;
+mod lifecycle;
+mod registry;
+mod routes;
+mod sources;
+mod thread;
+mod topic;
 
-use hsatrace_format::settings::Domains;
-use kfd::smi::{Event, Interval};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use buffer::courier::stop_all as stop_threads;
+pub use context::{wants, wants_code_objects};
+use hsatrace_tool_abi::Status;
+pub use sources::calls::around_call;
+pub use sources::code_objects::{CodeObject, KernelSymbol, Storage, code_object_loaded, executable_unloading};
+pub use sources::driver::{driver_event, driver_interval};
+pub use sources::markers::{MarkerCall, around_marker};
+pub use sources::work::{MemoryCall, Ticket, around_memory, copy_submitted, dispatch_submitted};
+pub use thread::ends as thread_ends;
 
 use crate::attach::Root;
-use crate::hsa::call::Call;
 
-pub fn attach(_root: *mut Root) {}
+type Result<T = ()> = std::result::Result<T, Status>;
 
-#[inline]
-pub fn around_call(call: Call) -> u64 {
-    call.make().result
+/// Runs each time that the runtime starts. The first time, it starts the tools, unless that has been done.
+pub fn attach(root: *mut Root) {
+    lifecycle::start_for_runtime();
+    intercept::offer(root);
 }
 
-pub fn stop_threads() {}
-
-pub fn thread_ends() {}
-
-pub fn wants(domain: Domains) -> bool {
-    false
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn wants_code_objects() -> bool {
-    false
-}
-
-pub fn driver_event(event: &Event) {}
-
-pub fn driver_interval(interval: &Interval) {}
-
-pub enum Storage {
-    Unknown,
-    File(i32),
-    Memory { base: u64, bytes: u64 },
-}
-
-pub struct CodeObject {
-    pub gpu_id: u32,
-    pub hsa_agent: u64,
-    pub uri: Vec<u8>,
-    pub load_base: u64,
-    pub load_bytes: u64,
-    pub load_delta: i64,
-    pub storage: Storage,
-    pub kernels: Vec<KernelSymbol>,
-}
-
-pub struct KernelSymbol {
-    pub id: u64,
-    pub name: Vec<u8>,
-    pub kernel_object: u64,
-    pub kernarg_bytes: u32,
-    pub kernarg_alignment: u32,
-    pub lds_bytes: u32,
-    pub scratch_bytes: u32,
-    pub sgprs: u32,
-    pub vgprs: u32,
-    pub accum_vgprs: u32,
-    pub entry_offset: i64,
-}
-
-pub fn code_object_loaded(executable: u64, object: CodeObject) {}
-
-pub fn executable_unloading(executable: u64) {}
-
-pub struct Ticket(Box<u64>);
-
-impl Ticket {
-    pub fn complete(self, start_ns: u64, end_ns: u64) {}
-}
-
-pub fn dispatch_submitted(kernel: &hsatrace_format::records::Kernel) -> Option<Ticket> {
-    None
-}
-
-pub fn copy_submitted(copy: &hsatrace_format::records::MemoryCopy) -> Option<Ticket> {
-    None
-}
-
+/// A tool's own pointer, which we only hand back.
 #[derive(Clone, Copy)]
-pub enum MemoryCall {
-    Allocate = 1,
-    VmemAllocate,
-    Free,
-    VmemFree,
-}
+struct ToolData(*mut std::ffi::c_void);
 
-pub fn around_memory(call: MemoryCall, gpu_id: u32, address: u64, bytes: u64, make: impl FnOnce() -> u64) {
-    make();
-}
-
-#[derive(Clone, Copy)]
-pub enum MarkerCall {
-    Mark,
-    Push,
-    Pop,
-    Start,
-    Stop,
-    GetThreadId,
-    Pause,
-    Resume,
-    NameOsThread,
-    NameHsaAgent,
-    NameHipDevice,
-    NameHipStream,
-}
-
-/// # Safety
-/// `arguments` are the program's arguments to the call, then zeros.
-pub unsafe fn around_marker(call: MarkerCall, arguments: [u64; 2], make: impl FnOnce() -> u64) -> u64 {
-    make()
-}
+// SAFETY: the pointer is never followed here, and the header tells tools that they are called on any thread.
+unsafe impl Send for ToolData {}
+// SAFETY: as above.
+unsafe impl Sync for ToolData {}

@@ -1,0 +1,161 @@
+//! Shows one call or piece of work to the contexts that were active when it began.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use hsatrace_tool_abi::{ApiRecord, CallbackRecord, CorrelationId, PHASE_ENTER, Record, size_field};
+
+use super::buffer::Patience;
+use super::external;
+use super::routes::{Route, Subscriber};
+use super::thread::{self, Thread};
+use crate::guest::quietly;
+
+/// What is being shown.
+#[derive(Clone, Copy)]
+pub struct Subject {
+    pub route: &'static Route,
+    pub tid: u32,
+    pub id: u64,
+    pub parent_id: u64,
+}
+
+/// What one context keeps from the start of the subject to its end.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    subscriber: &'static Subscriber,
+    user_data: u64,
+    external_id: u64,
+}
+
+impl Subject {
+    /// Gives each active context a seat, with its external id. `room` has a place for every subscriber.
+    #[inline(always)]
+    pub fn seat<'a>(&self, thread: &Thread, room: &'a mut [MaybeUninit<Seat>]) -> &'a mut [Seat] {
+        let mut count = 0;
+        for subscriber in self.route.subscribers {
+            if subscriber.context.is_active() {
+                room[count].write(self.new_seat(thread, subscriber));
+                count += 1;
+            }
+        }
+        // SAFETY: that many places have just been written.
+        unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), count) }
+    }
+
+    /// Seats for a subject that outlives the call in which it began.
+    pub fn seat_for_later(&self, thread: &Thread) -> Vec<Seat> {
+        self.seat_after(thread, &[])
+    }
+
+    /// Seats for the second step of a subject. A context that had one at the first keeps its slot and its external id.
+    pub fn seat_after(&self, thread: &Thread, earlier: &[Seat]) -> Vec<Seat> {
+        let active = self.route.subscribers.iter().filter(|subscriber| subscriber.context.is_active());
+        let seat = |subscriber: &'static Subscriber| {
+            let kept = earlier.iter().find(|seat| std::ptr::eq(seat.subscriber.context, subscriber.context));
+            kept.map_or_else(|| self.new_seat(thread, subscriber), |&seat| Seat { subscriber, ..seat })
+        };
+        active.map(seat).collect()
+    }
+
+    #[inline(always)]
+    fn new_seat(&self, thread: &Thread, subscriber: &'static Subscriber) -> Seat {
+        let requested = if subscriber.request.is_some() { self.request(thread, subscriber) } else { None };
+        let external_id = requested.unwrap_or_else(|| external::top(thread, self.tid, subscriber.context.handle));
+        Seat { subscriber, user_data: 0, external_id }
+    }
+
+    #[inline(never)]
+    fn request(&self, thread: &Thread, subscriber: &Subscriber) -> Option<u64> {
+        let (request, context, route) = (subscriber.request?, subscriber.context, self.route);
+        let (mut id, mut refusal) = (0, 1);
+        // SAFETY: the tool gave this function and its data for the purpose.
+        let ask = || unsafe {
+            let (tid, kind) = (self.tid.into(), route.description.request);
+            refusal = (request.callback)(tid, context.handle, kind, route.operation, self.id, &mut id, request.data.0);
+        };
+        quietly(|| thread.run_for(context.tool, ask));
+        (refusal == 0).then_some(id)
+    }
+
+    /// Makes the ENTER callbacks. What they push is then the external id.
+    #[inline(always)]
+    pub fn enter<T>(&self, thread: &Thread, seats: &mut [Seat], payload: &mut T) {
+        if self.call_back(thread, seats, PHASE_ENTER, payload) {
+            for seat in seats.iter_mut().filter(|seat| seat.subscriber.request.is_none()) {
+                seat.external_id = external::top(thread, self.tid, seat.subscriber.context.handle);
+            }
+        }
+    }
+
+    /// Returns whether any context had a callback.
+    #[inline(always)]
+    pub fn call_back<T>(&self, thread: &Thread, seats: &mut [Seat], phase: u32, payload: &mut T) -> bool {
+        let payload: *mut c_void = std::ptr::from_mut(payload).cast();
+        let mut any = false;
+        for seat in seats {
+            let Some((callback, data)) = seat.subscriber.callback else { continue };
+            let context = seat.subscriber.context;
+            let record = CallbackRecord {
+                context_id: context.handle,
+                thread_id: self.tid.into(),
+                correlation_id: self.correlation_id(seat),
+                kind: self.route.description.callback,
+                operation: self.route.operation,
+                phase,
+                payload,
+            };
+            // SAFETY: the tool gave this function and its data for this kind, whose payload the caller has passed.
+            quietly(|| thread.run_for(context.tool, || unsafe { callback(record, &mut seat.user_data, data.0) }));
+            any = true;
+        }
+        any
+    }
+
+    /// Gives each context that has a buffer the record that `make` builds for its ids.
+    #[inline(always)]
+    pub fn append<R: Record>(&self, seats: &[Seat], patience: Patience, make: impl Fn(CorrelationId) -> R) {
+        for seat in seats {
+            if let Some(buffer) = seat.subscriber.buffer {
+                // The call may have forked, so the thread's state is looked up afresh.
+                buffer.append(thread::current(), make(self.correlation_id(seat)).words(), patience);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn append_call(&self, seats: &[Seat], start_timestamp: u64, end_timestamp: u64) {
+        self.append(seats, Patience::Waits, |correlation_id| ApiRecord {
+            size: size_field::<ApiRecord>(),
+            kind: self.route.description.buffer,
+            operation: self.route.operation,
+            correlation_id,
+            start_timestamp,
+            end_timestamp,
+            thread_id: self.tid.into(),
+        });
+    }
+
+    #[inline(always)]
+    fn correlation_id(&self, seat: &Seat) -> CorrelationId {
+        CorrelationId { internal: self.id, external: seat.external_id, ancestor: self.parent_id }
+    }
+}
+
+/// Lends room for a route's seats on the stack, where an exception or a `longjmp` leaks nothing.
+#[inline(always)]
+pub fn with_room<R>(route: &Route, work: impl FnOnce(&mut [MaybeUninit<Seat>]) -> R) -> R {
+    const USUAL: usize = 8;
+
+    #[cold]
+    #[inline(never)]
+    fn with_room_for_all<R>(work: impl FnOnce(&mut [MaybeUninit<Seat>]) -> R) -> R {
+        work(&mut [const { MaybeUninit::uninit() }; super::registry::CAPACITY])
+    }
+
+    if route.subscribers.len() <= USUAL {
+        work(&mut [const { MaybeUninit::uninit() }; USUAL])
+    } else {
+        with_room_for_all(work)
+    }
+}

@@ -1,0 +1,65 @@
+//! The stacks of external correlation ids: one for each context and thread.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use super::lock;
+use super::thread::{self, Thread};
+
+/// One thread's stacks, as a list that only grows. Any thread may push and pop; reading a top takes no lock.
+#[derive(Default)]
+pub struct Stacks(OnceLock<Box<Stack>>);
+
+#[derive(Default)]
+struct Stack {
+    context: u64,
+    has_top: AtomicBool,
+    top: AtomicU64,
+    ids: Mutex<Vec<u64>>,
+    rest: Stacks,
+}
+
+impl Stacks {
+    #[inline(always)]
+    fn top(&self, context: u64) -> Option<u64> {
+        let mut stack = self.0.get()?;
+        while stack.context != context {
+            stack = stack.rest.0.get()?;
+        }
+        stack.has_top.load(Ordering::Acquire).then(|| stack.top.load(Ordering::Relaxed))
+    }
+
+    fn change<R>(&self, context: u64, change: impl FnOnce(&mut Vec<u64>) -> R) -> R {
+        let fresh = || Box::new(Stack { context, ..Stack::default() });
+        let mut stack = self.0.get_or_init(fresh);
+        while stack.context != context {
+            stack = stack.rest.0.get_or_init(fresh);
+        }
+        let mut ids = lock(&stack.ids);
+        let result = change(&mut ids);
+        if let Some(&top) = ids.last() {
+            stack.top.store(top, Ordering::Relaxed);
+        }
+        stack.has_top.store(!ids.is_empty(), Ordering::Release);
+        result
+    }
+}
+
+/// The id for what a thread does now. As in the SDK, the main thread's stands in for an empty stack.
+#[inline(always)]
+pub fn top(current: &Thread, tid: u32, context: u64) -> u64 {
+    /// One thread's doorbell may submit another's packets.
+    #[cold]
+    fn top_of_other(tid: u32, context: u64) -> Option<u64> {
+        thread::shared_of(tid).external_ids.top(context)
+    }
+    let own = if tid == current.tid { current.shared.external_ids.top(context) } else { top_of_other(tid, context) };
+    own.or_else(|| current.main_thread.external_ids.top(context)).unwrap_or(0)
+}
+
+pub fn change<R>(context: u64, tid: u32, change: impl FnOnce(&mut Vec<u64>) -> R) -> R {
+    match thread::current() {
+        own if own.tid == tid => own.shared.external_ids.change(context, change),
+        _ => thread::shared_of(tid).external_ids.change(context, change),
+    }
+}

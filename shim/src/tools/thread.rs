@@ -1,0 +1,140 @@
+//! What the tool interface keeps for each thread that uses it.
+
+use std::cell::{Cell, UnsafeCell};
+use std::collections::BTreeMap;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering, compiler_fence};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::buffer::Writers;
+use super::external::Stacks;
+use super::lifecycle::Tool;
+use super::lock;
+use super::sources::markers::OpenRange;
+use crate::guest::fork::{self, PerProcess};
+use crate::guest::signals::Blocked;
+use crate::guest::{self, local};
+use crate::record;
+
+static THREADS: PerProcess<Mutex<BTreeMap<u32, Arc<Shared>>>> = PerProcess::new();
+
+/// A callback that threw or jumped never says that it has ended.
+const LONGEST_CALLBACK: Duration = Duration::from_secs(1);
+
+/// The part that other threads may use. It has cache lines of its own.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct Shared {
+    /// The tool whose code the thread is running, or null.
+    running: AtomicPtr<Tool>,
+    pub external_ids: Stacks,
+}
+
+#[repr(align(128))]
+pub struct Thread {
+    generation: u64,
+    pub tid: u32,
+    pub shared: Arc<Shared>,
+    pub main_thread: Arc<Shared>,
+    pub is_in_buffer_callback: Cell<bool>,
+    pub ranges: Cell<Vec<OpenRange>>,
+    is_writing: Cell<bool>,
+    writers: UnsafeCell<Writers>,
+}
+
+/// The reference is good until the thread ends. A forked child starts afresh, and leaks its parent's state.
+#[inline(always)]
+pub fn current() -> &'static Thread {
+    // SAFETY: the pointer is null or came from `create`, and only `ends` frees it. `Thread` is not `Sync`.
+    match unsafe { local::current().tools.get().cast::<Thread>().as_ref() } {
+        Some(thread) if thread.generation == fork::generation() => thread,
+        _ => create(),
+    }
+}
+
+#[cold]
+fn create() -> &'static Thread {
+    let _blocked = Blocked::all();
+    let tid = guest::tid();
+    let thread = Box::leak(Box::new(Thread {
+        generation: fork::generation(),
+        tid,
+        shared: shared_of(tid),
+        main_thread: shared_of(std::process::id()),
+        is_in_buffer_callback: Cell::new(false),
+        ranges: Cell::default(),
+        is_writing: Cell::new(false),
+        writers: UnsafeCell::default(),
+    }));
+    local::current().tools.set(std::ptr::from_mut(thread).cast());
+    record::clean_up_at_thread_end();
+    thread
+}
+
+/// The thread need not have been seen yet.
+pub fn shared_of(tid: u32) -> Arc<Shared> {
+    lock(THREADS.get_or_init(Mutex::default)).entry(tid).or_default().clone()
+}
+
+/// Whether any thread of this process, as opposed to its parent, has had to do with a tool.
+pub fn any_seen() -> bool {
+    THREADS.get().is_some()
+}
+
+pub fn ends() {
+    let thread = local::current().tools.replace(null_mut()).cast::<Thread>();
+    // SAFETY: as in `current`.
+    if unsafe { thread.as_ref() }.is_some_and(|thread| thread.generation == fork::generation()) {
+        guest::shielded(|| {
+            let _blocked = Blocked::all();
+            // SAFETY: it came from a box, and the thread has just given up its last pointer to it.
+            let thread = unsafe { Box::from_raw(thread) };
+            thread.shared.running.store(null_mut(), Ordering::Release);
+            // The kernel will give the id to another thread, which must not find this one's external ids.
+            lock(THREADS.get_or_init(Mutex::default)).remove(&thread.tid);
+        });
+    }
+}
+
+impl Thread {
+    /// Runs a tool's code, unless the tool has been closed. The thread must be quiet.
+    #[inline(always)]
+    pub fn run_for(&self, tool: &'static Tool, code: impl FnOnce()) {
+        self.shared.running.store(std::ptr::from_ref(tool).cast_mut(), Ordering::Relaxed);
+        compiler_fence(Ordering::SeqCst);
+        if !tool.is_closed() {
+            code();
+        }
+        self.shared.running.store(null_mut(), Ordering::Release);
+    }
+
+    /// Lends the thread's places in the buffers, or gives None to a signal handler that interrupted their use.
+    #[inline(always)]
+    pub fn with_writers<R>(&self, work: impl FnOnce(&mut Writers) -> R) -> Option<R> {
+        if self.is_writing.replace(true) {
+            return None;
+        }
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: the flag was clear, so this is the only reference.
+        let result = work(unsafe { &mut *self.writers.get() });
+        compiler_fence(Ordering::SeqCst);
+        self.is_writing.set(false);
+        Some(result)
+    }
+}
+
+/// Waits for other threads to leave the callbacks of a tool that has just been closed.
+pub fn wait_until_out_of(tool: &Tool) {
+    let own = &current().shared;
+    let all = lock(THREADS.get_or_init(Mutex::default));
+    let others: Vec<_> = all.values().filter(|shared| !Arc::ptr_eq(shared, own)).cloned().collect();
+    drop(all);
+    let deadline = Instant::now() + LONGEST_CALLBACK;
+    let mut may_be_inside = !others.is_empty();
+    while may_be_inside && Instant::now() < deadline {
+        // Sleeping first lets a thread's store become visible, which spares every callback a fence.
+        std::thread::sleep(Duration::from_micros(200));
+        may_be_inside = others.iter().any(|shared| std::ptr::eq(shared.running.load(Ordering::Acquire), tool));
+    }
+}

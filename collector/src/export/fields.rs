@@ -69,7 +69,7 @@ fields! {
         Attributes "attributes", Trigger "trigger", Access "access", Resolution "resolution", Event "event",
         Task "task", Cause "cause", Line "line", Source "source";
     Unsigned: Value "value";
-    Bool: StartMissing "start_missing", Rescheduled "rescheduled";
+    Bool: HostTimed "host_timed", StartMissing "start_missing", Rescheduled "rescheduled";
 }
 
 macro_rules! values {
@@ -166,13 +166,13 @@ pub fn visit_detail(event: &Event, to: &mut impl Visitor) {
                 Queue: dispatch.queue_id, Grid: dispatch.grid, Workgroup: dispatch.workgroup,
                 LdsBytes: dispatch.lds_bytes, ScratchBytes: dispatch.scratch_bytes, Sgprs: symbol.sgprs,
                 Vgprs: symbol.vgprs, AccumVgprs: symbol.accum_vgprs, SubmitNs: dispatch.submit_ns,
-                OddTime: odd_time.map(model::OddTime::name));
+                OddTime: odd_time.map(model::OddTime::name), HostTimed: dispatch.host_timed);
             cause!(dispatch);
         }
         Detail::Copy(copy) => {
             put!(to, Bytes: copy.bytes, Direction: Direction::of(copy).name(), FromGpu: copy.source_gpu_id,
                 ToGpu: copy.destination_gpu_id, SourceAddress: copy.source_address,
-                DestinationAddress: copy.destination_address, SubmitNs: copy.submit_ns);
+                DestinationAddress: copy.destination_address, SubmitNs: copy.submit_ns, HostTimed: copy.host_timed);
             cause!(copy);
         }
         Detail::Allocation(memory) => {

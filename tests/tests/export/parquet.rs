@@ -43,7 +43,7 @@ fn a_job_has_the_fields_of_the_json_lines() {
 
 #[test]
 fn a_column_may_be_constant_in_one_row_group_and_not_in_the_next() {
-    const GROUP: u64 = 128 << 10;
+    const GROUP: u64 = 64 << 10;
     let scratch = Scratch::new();
     let mut writer = Writer::new(&scratch.join("trace"), synthetic::process(PID));
     let [store, load] = ["hsa_signal_store_relaxed", "hsa_signal_load_relaxed"].map(synthetic::function);

@@ -75,7 +75,7 @@ fn a_job_keeps_its_processes_arguments_arrows_and_counters() {
         assert!(poll.text("args").contains(argument), "{poll}");
     }
     let flags =
-        ["debug.grid=1024x2x1", "odd_time=overlap", "odd_time=tie", "odd_time=end_before_start", "unfinished=true"];
+        ["debug.grid[0]=1024", "odd_time=overlap", "odd_time=tie", "odd_time=end_before_start", "unfinished=true"];
     assert_eq!(named(AXPY).len(), flags.len());
     for (kernel, flag) in named(AXPY).into_iter().zip(flags) {
         assert!(

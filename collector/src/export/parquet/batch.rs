@@ -3,7 +3,7 @@
 use crate::export::fields::{self, Field, Value, Visitor};
 use crate::model::{Detail, Direction, Event};
 
-const MAX_ROWS: usize = 128 << 10;
+const MAX_ROWS: usize = 64 << 10;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// A column of one batch. Most are null throughout, and then cost nothing.

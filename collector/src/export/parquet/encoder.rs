@@ -21,6 +21,11 @@ pub type Chunk = (Bytes, ColumnCloseResult);
 const RISING: [Field; 6] =
     [Field::StartNs, Field::EndNs, Field::SubmitNs, Field::CorrelationId, Field::ParentId, Field::Id];
 
+/// Those whose ranges let an engine skip row groups. Finding a range costs as much as encoding.
+const FILTERED: [Field; 3] = [Field::StartNs, Field::Pid, Field::Rank];
+/// More than a batch's text, since past its dictionary a column spells out each long name every time.
+const DICTIONARY_BYTES: usize = 32 << 20;
+
 /// Every file has every column, so that engines need not merge schemas.
 pub struct Encoder {
     pub schema: SchemaDescriptor,
@@ -33,25 +38,22 @@ impl Encoder {
         let schema = SchemaDescriptor::new(Arc::new(parse_message_type(&format!("message record {{ {columns} }}"))?));
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_offset_index_disabled(true)
             .set_data_page_row_count_limit(usize::MAX)
             .set_write_batch_size(8 << 10);
         for (field, column) in Field::ALL.iter().zip(schema.columns()) {
             let path = || column.path().clone();
-            properties = match field {
-                _ if RISING.contains(field) => properties
-                    .set_column_dictionary_enabled(path(), false)
-                    .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED),
-                Field::Args => properties
-                    .set_column_dictionary_enabled(path(), false)
-                    .set_column_statistics_enabled(path(), EnabledStatistics::None),
-                // Once its dictionary overflows, a column spells out each long name every time.
-                _ if field.value_type() == Type::Text => properties
-                    .set_column_dictionary_page_size_limit(path(), 32 << 20)
-                    .set_column_statistics_enabled(path(), EnabledStatistics::None),
-                _ => properties,
-            };
+            if RISING.contains(field) {
+                properties = properties.set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
+            }
+            if RISING.contains(field) || matches!(field, Field::Args | Field::Result) {
+                properties = properties.set_column_dictionary_enabled(path(), false);
+            }
+            if FILTERED.contains(field) {
+                properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
+            }
         }
         Ok(Self { schema, properties: Arc::new(properties.build()) })
     }

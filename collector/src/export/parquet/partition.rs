@@ -11,7 +11,7 @@ use super::encoder::{Chunk, Encoder};
 use crate::export::fields::Field;
 
 /// A file's footer stays in memory until it is closed, and engines share out work by file.
-const MAX_ROW_GROUPS: usize = 64;
+const MAX_ROW_GROUPS: usize = 128;
 
 /// The encoding of a column that held one value, or none, in a number of rows. The next batch's is likely the same.
 struct Uniform {

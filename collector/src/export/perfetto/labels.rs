@@ -2,9 +2,10 @@
 
 use hsatrace_format::schema::Kind;
 
-use super::packets::{Number, Packets, Text};
+use super::packets::{Number, Packets};
+use super::texts::Text;
 use crate::export::fields::{self, Field, Type, Value, Visitor};
-use crate::model::{Api, Detail, Direction, Event};
+use crate::model::{self, Api, Detail, Direction, Event};
 
 #[inline]
 pub fn name<'a>(event: &Event<'a>) -> Text<'a> {
@@ -31,7 +32,7 @@ pub fn write(packets: &mut Packets, event: &Event, hides_end: bool) {
     arguments.field(Field::Pid, event.foreign_pid.into());
     if event.end_ns.is_none() {
         let flag = if matches!(event.detail, Detail::Allocation(_)) { "never_freed" } else { "unfinished" };
-        packets.annotation(flag, |packets| packets.number(Number::Bool, 1));
+        packets.flag(flag);
     }
 }
 
@@ -47,27 +48,31 @@ impl Visitor for Arguments<'_> {
             (Field::Name | Field::MangledName, _)
             | (_, Value::Null)
             | (Field::ParentId | Field::ExternalId, Value::Unsigned(0))
-            | (Field::StartMissing, Value::Bool(false)) => {}
+            | (Field::StartMissing | Field::HostTimed, Value::Bool(false)) => {}
             (Field::Tid, _) if self.is_call => {}
             (_, Value::Arguments(api)) => write_call_arguments(self.packets, api),
             _ => {
                 let is_address = field.value_type() == Type::Address;
-                self.packets.annotation(field.name(), |packets| write_value(packets, value, is_address));
+                self.packets.annotation(field, |packets| write_value(packets, value, is_address));
             }
         }
     }
 }
 
+#[inline]
 fn write_call_arguments(packets: &mut Packets, api: Api) {
-    let known = api.arguments().zip(&api.function.parameters);
-    let mut known = known.filter(|((_, value), _)| !matches!(value.into(), Value::Null)).peekable();
-    if known.peek().is_some() {
-        packets.annotation(Field::Args.name(), |packets| {
-            for ((name, value), parameter) in known {
-                packets.entry(name, |packets| write_value(packets, (&value).into(), parameter.kind == Kind::Pointer));
-            }
-        });
+    let arguments = || api.arguments().zip(&api.function.parameters);
+    if arguments().all(|((_, value), _)| matches!(value, model::Value::Null)) {
+        return;
     }
+    packets.annotation(Field::Args, |packets| {
+        for ((name, value), parameter) in arguments() {
+            if !matches!(value, model::Value::Null) {
+                let is_address = parameter.kind == Kind::Pointer;
+                packets.entry(Text::Lasting(name), |packets| write_value(packets, (&value).into(), is_address));
+            }
+        }
+    });
 }
 
 #[inline(always)]
@@ -77,7 +82,7 @@ fn write_value(packets: &mut Packets, value: Value, is_address: bool) {
         Value::Unsigned(number) => packets.number(if is_address { Number::Pointer } else { Number::Unsigned }, number),
         Value::Signed(number) => packets.number(Number::Signed, number as u64),
         Value::Text(text) => packets.string(text),
-        Value::Dimensions([x, y, z]) => packets.string(&format!("{x}x{y}x{z}")),
+        Value::Dimensions(sizes) => packets.array(sizes),
         Value::Null | Value::Arguments(_) => {}
     }
 }

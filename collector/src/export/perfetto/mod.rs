@@ -5,6 +5,7 @@ mod launches;
 mod memory;
 mod packets;
 mod piece;
+mod texts;
 mod tracks;
 mod wire;
 
@@ -17,8 +18,8 @@ use hsatrace_format::settings::Domains;
 
 use self::launches::Launches;
 use self::memory::BytesInUse;
-use self::packets::Text;
 use self::piece::Piece;
+use self::texts::Text;
 use self::tracks::Identities;
 use super::Written;
 use crate::model::Detail;

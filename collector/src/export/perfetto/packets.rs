@@ -1,8 +1,8 @@
 //! One sequence of Perfetto trace packets: interned names, and times as differences.
 
-use rustc_hash::FxHashMap;
-
+use super::texts::{Table, Text, Texts};
 use super::wire::Wire;
+use crate::export::fields::Field;
 
 /// Field numbers, from Perfetto's `trace_packet.proto` and the files that it imports.
 mod field {
@@ -46,10 +46,8 @@ mod field {
 
     pub const ANNOTATION_NAME: u64 = 1;
     pub const ANNOTATION_ENTRY: u64 = 11;
+    pub const ANNOTATION_ELEMENT: u64 = 12;
     pub const ANNOTATION_STRING: u64 = 17;
-
-    pub const INTERNED_ID: u64 = 1;
-    pub const INTERNED_TEXT: u64 = 2;
 }
 
 const SEQUENCE: u64 = 1;
@@ -58,8 +56,6 @@ const BOOTTIME_CLOCK: u64 = 6;
 /// The first clock id that belongs to a sequence.
 const INCREMENTAL_CLOCK: u64 = 64;
 const UNIT_BYTES: u64 = 3;
-/// Past this much remembered text we forget it, and intern again what recurs.
-const MAX_REMEMBERED_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum EventType {
@@ -78,32 +74,11 @@ pub enum Number {
     Pointer = 7,
 }
 
-/// The field of `InternedData` that defines a text.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Table {
-    Categories = 1,
-    Names = 2,
-    AnnotationNames = 3,
-    Strings = 29,
-}
-
-#[derive(Clone, Copy)]
-pub enum Text<'a> {
-    /// Stays where it is for the whole export, so its address identifies it.
-    Lasting(&'a str),
-    Passing(&'a str),
-}
-
 pub struct Packets {
     pub wire: Wire,
     last_ns: u64,
     tracks: u64,
-    /// The definitions that the packet being written needs.
-    definitions: Wire,
-    texts: u64,
-    by_address: FxHashMap<(Table, usize, usize), u64>,
-    by_content: FxHashMap<Table, FxHashMap<Box<str>, u64>>,
-    remembered_bytes: usize,
+    texts: Texts,
 }
 
 impl Packets {
@@ -122,8 +97,7 @@ impl Packets {
                 }
             });
         });
-        let (definitions, by_address, by_content) = Default::default();
-        Self { wire, last_ns: start_ns, tracks: 0, definitions, texts: 0, by_address, by_content, remembered_bytes: 0 }
+        Self { wire, last_ns: start_ns, tracks: 0, texts: Texts::new() }
     }
 
     pub fn process_track(&mut self, pid: u32, name: &str) -> u64 {
@@ -189,9 +163,9 @@ impl Packets {
         self.wire.number(field::EVENT_TRACK, track);
         fill(self);
         self.wire.close(event);
-        if !self.definitions.bytes.is_empty() {
-            self.wire.text(field::INTERNED_DATA, &self.definitions.bytes);
-            self.definitions.bytes.clear();
+        if !self.texts.definitions.bytes.is_empty() {
+            self.wire.text(field::INTERNED_DATA, &self.texts.definitions.bytes);
+            self.texts.definitions.bytes.clear();
         }
         self.wire.close(packet);
     }
@@ -215,15 +189,21 @@ impl Packets {
         self.wire.fixed64(field::EVENT_TERMINATING_FLOW, flow);
     }
 
-    /// `name` must be lasting, and `value` must write a number, a string or entries.
+    /// `value` must write a number, a string or entries.
     #[inline(always)]
-    pub fn annotation(&mut self, name: &str, value: impl FnOnce(&mut Self)) {
-        self.named(field::EVENT_ANNOTATION, name, value);
+    pub fn annotation(&mut self, name: Field, value: impl FnOnce(&mut Self)) {
+        self.named(field::EVENT_ANNOTATION, Texts::field_id(name), value);
+    }
+
+    pub fn flag(&mut self, name: &'static str) {
+        let name = self.texts.id(Table::AnnotationNames, Text::Lasting(name));
+        self.named(field::EVENT_ANNOTATION, name, |packets| packets.number(Number::Bool, 1));
     }
 
     /// As [`Self::annotation`], but inside one.
     #[inline(always)]
-    pub fn entry(&mut self, name: &str, value: impl FnOnce(&mut Self)) {
+    pub fn entry(&mut self, name: Text, value: impl FnOnce(&mut Self)) {
+        let name = self.texts.id(Table::AnnotationNames, name);
         self.named(field::ANNOTATION_ENTRY, name, value);
     }
 
@@ -232,50 +212,28 @@ impl Packets {
         self.wire.number(kind as u64, value);
     }
 
+    pub fn array(&mut self, values: [u32; 3]) {
+        for value in values {
+            self.wire.message(field::ANNOTATION_ELEMENT, |wire| wire.number(Number::Unsigned as u64, value.into()));
+        }
+    }
+
     pub fn string(&mut self, value: &str) {
         self.refer(field::ANNOTATION_STRING, Table::Strings, Text::Passing(value));
     }
 
     #[inline(always)]
-    fn named(&mut self, field: u64, name: &str, value: impl FnOnce(&mut Self)) {
+    fn named(&mut self, field: u64, name: u64, value: impl FnOnce(&mut Self)) {
         let start = self.wire.open(field);
-        self.refer(field::ANNOTATION_NAME, Table::AnnotationNames, Text::Lasting(name));
+        self.wire.number(field::ANNOTATION_NAME, name);
         value(self);
         self.wire.close(start);
     }
 
     #[inline(always)]
     fn refer(&mut self, field: u64, table: Table, text: Text) {
-        let id = match text {
-            Text::Lasting(text) => {
-                let key = (table, text.as_ptr().addr(), text.len());
-                self.by_address.get(&key).copied().unwrap_or_else(|| {
-                    let id = self.intern(table, text);
-                    self.by_address.insert(key, id);
-                    id
-                })
-            }
-            Text::Passing(text) => self.intern(table, text),
-        };
+        let id = self.texts.id(table, text);
         self.wire.number(field, id);
-    }
-
-    fn intern(&mut self, table: Table, text: &str) -> u64 {
-        if let Some(&id) = self.by_content.get(&table).and_then(|ids| ids.get(text)) {
-            return id;
-        }
-        self.remembered_bytes += text.len() + 64;
-        if self.remembered_bytes > MAX_REMEMBERED_BYTES {
-            self.by_content.clear();
-            self.remembered_bytes = 0;
-        }
-        self.texts += 1;
-        self.by_content.entry(table).or_default().insert(text.into(), self.texts);
-        self.definitions.message(table as u64, |wire| {
-            wire.number(field::INTERNED_ID, self.texts);
-            wire.text(field::INTERNED_TEXT, text);
-        });
-        self.texts
     }
 }
 

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::labels;
 use super::launches::{CallKey, Launch, Launches};
-use super::packets::{EventType, Packets, Text};
+use super::packets::{EventType, Packets};
+use super::texts::Text;
 use super::tracks::{Identities, Tracks};
 use crate::model::{Detail, Event};
 use crate::trace::Process;

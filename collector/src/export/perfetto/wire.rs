@@ -14,8 +14,13 @@ pub struct Wire {
 impl Wire {
     #[inline(always)]
     pub fn number(&mut self, field: u64, value: u64) {
-        self.varint(field << 3 | VARINT);
-        self.varint(value);
+        let tag = field << 3 | VARINT;
+        if tag < 0x80 && value < 0x80 {
+            self.bytes.extend_from_slice(&[tag as u8, value as u8]);
+        } else {
+            self.varint(tag);
+            self.varint(value);
+        }
     }
 
     pub fn fixed64(&mut self, field: u64, value: u64) {
@@ -39,8 +44,13 @@ impl Wire {
     /// Starts a message, guessing that its length takes one byte. Pass the result to [`Self::close`].
     #[inline(always)]
     pub fn open(&mut self, field: u64) -> usize {
-        self.varint(field << 3 | LENGTH_DELIMITED);
-        self.bytes.push(0);
+        match field << 3 | LENGTH_DELIMITED {
+            tag @ ..0x80 => self.bytes.extend_from_slice(&[tag as u8, 0]),
+            tag => {
+                self.varint(tag);
+                self.bytes.push(0);
+            }
+        }
         self.bytes.len()
     }
 
@@ -65,15 +75,36 @@ impl Wire {
         });
     }
 
+    /// Spreads the bits over eight bytes at once, since a loop's length would be mispredicted.
     #[inline(always)]
     fn varint(&mut self, value: u64) {
-        varint::write(value, |byte| self.bytes.push(byte));
+        if value >> 56 != 0 {
+            return varint::write(value, |byte| self.bytes.push(byte));
+        }
+        let halves = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
+        let quarters = halves & 0x0000_3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
+        let groups = quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
+        let last = (groups | 1).ilog2() / 8;
+        let continuations = 0x8080_8080_8080_8080 & ((1 << (8 * last)) - 1);
+        let end = self.bytes.len() + last as usize + 1;
+        self.bytes.extend_from_slice(&(groups | continuations).to_le_bytes());
+        self.bytes.truncate(end);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers_of_every_width_read_back() {
+        for value in (0..64).flat_map(|bit| [1 << bit, (1 << bit) - 1, u64::MAX >> bit, 0x9e37_79b9_7f4a_7c15 >> bit]) {
+            let mut wire = Wire::default();
+            wire.number(1, value);
+            let mut rest = &wire.bytes[1..];
+            assert_eq!((rest.len(), varint::read(&mut rest).ok()), (varint::length(value), Some(value)));
+        }
+    }
 
     #[test]
     fn a_message_of_any_length_encodes_as_its_bytes_would() {

@@ -82,6 +82,7 @@ fn cargo_install_gives_a_binary_that_carries_its_libraries() {
 
     let libraries = do_the_main_job(&root.join("bin/hsatrace"), &home);
     assert!(libraries.iter().all(|library| library.starts_with(home.path()) && library.is_file()), "{libraries:?}");
+    assert_eq!(libraries[0].parent(), libraries[1].parent(), "the tracer finds the drop-in beside itself");
 }
 
 /// Returns the URL of a repository that holds the files as they are now, committed or not.

@@ -1,6 +1,5 @@
 //! Finds `libtrace.so` and the drop-in: beside the executable, in `../lib`, or among the copies that we carry.
 
-use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -18,7 +17,7 @@ const SDK_AS_BUILT: &str = "libhsatrace_sdk.so";
 const SDK_SONAME: &str = "librocprofiler-sdk.so.1";
 const SDK_LINK_NAME: &str = "librocprofiler-sdk.so";
 /// The drop-in is installed apart, where the loader cannot take it for AMD's.
-const SDK_DIRECTORY: &str = "hsatrace";
+const SDK_AS_PACKAGED: &str = "hsatrace/librocprofiler-sdk.so.1";
 
 #[cfg(embedded_libraries)]
 const EMBEDDED: &[(&str, &[u8])] = &[
@@ -35,33 +34,46 @@ pub fn tracer() -> Result<PathBuf> {
 
 /// As [`tracer`], but extracts under `last_resort` if nowhere else will do.
 pub fn tracer_with_fallback(last_resort: Option<&Path>) -> Result<PathBuf> {
-    let extract = |bytes| Ok(private_dir::install(&[(TRACER, Entry::File(bytes))], last_resort)?.join(TRACER));
-    match installed(TRACER).find(|path| is_tracer(path)) {
+    match installed_tracer() {
         Some(path) if fits_preload(&path) => Ok(path),
-        Some(path) => extract(fs::read(&path)?.into()).with_context(|| {
-            format!(
-                "LD_PRELOAD cannot hold {}, which has a space, colon or $ in it, so it must be copied",
-                path.display()
-            )
-        }),
-        None => extract(embedded(TRACER)?),
+        // The tracer looks beside itself for the drop-in when a tool needs it.
+        unfit => Ok(gather(unfit, drop_in().ok(), last_resort)?.join(TRACER)),
     }
 }
 
 /// The path of the drop-in under its soname, in a directory that also holds its link name and `libtrace.so`.
 pub fn sdk() -> Result<PathBuf> {
-    let packaged = format!("{SDK_DIRECTORY}/{SDK_SONAME}");
-    let drop_in = match installed(&packaged).next() {
-        Some(path) if fits_preload(&path) => return Ok(path),
-        packaged => match packaged.or_else(|| installed(SDK_AS_BUILT).next()) {
-            Some(path) => Entry::Link(path),
-            None => Entry::File(embedded(SDK_AS_BUILT)?),
-        },
+    match drop_in()? {
+        Entry::Link(path) if path.ends_with(SDK_SONAME) && fits_preload(&path) => Ok(path),
+        drop_in => Ok(gather(installed_tracer(), Some(drop_in), None)?.join(SDK_SONAME)),
+    }
+}
+
+fn installed_tracer() -> Option<PathBuf> {
+    installed(TRACER).find(|path| is_tracer(path))
+}
+
+fn drop_in() -> Result<Entry> {
+    let mut paths = installed(SDK_AS_PACKAGED).chain(installed(SDK_AS_BUILT));
+    paths.next().map_or_else(|| embedded(SDK_AS_BUILT), |path| Ok(Entry::Link(path)))
+}
+
+/// Puts the libraries side by side in a private directory.
+fn gather(installed_tracer: Option<PathBuf>, drop_in: Option<Entry>, last_resort: Option<&Path>) -> Result<PathBuf> {
+    let (tracer, purpose) = match installed_tracer {
+        // A link, so that a process that is given both paths loads one tracer.
+        Some(path) if fits_preload(&path) => (Entry::Link(path), "the drop-in needs a directory of its own".into()),
+        Some(path) => {
+            let purpose = format!("LD_PRELOAD cannot hold {}, which has a space, colon or $ in it", path.display());
+            (Entry::File(fs::read(path)?.into()), purpose)
+        }
+        None => (embedded(TRACER)?, format!("{TRACER} must be extracted")),
     };
-    // A link rather than a copy, so that a process that is given both paths loads one tracer.
-    let entries =
-        [(SDK_SONAME, drop_in), (SDK_LINK_NAME, Entry::Link(SDK_SONAME.into())), (TRACER, Entry::Link(tracer()?))];
-    Ok(private_dir::install(&entries, None)?.join(SDK_SONAME))
+    let mut entries = vec![(TRACER, tracer)];
+    if let Some(drop_in) = drop_in {
+        entries.extend([(SDK_SONAME, drop_in), (SDK_LINK_NAME, Entry::Link(SDK_SONAME.into()))]);
+    }
+    private_dir::install(&entries, last_resort).context(purpose)
 }
 
 /// Other projects have a `libtrace.so` too.
@@ -74,9 +86,9 @@ pub fn fits_preload(path: &Path) -> bool {
     !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
 }
 
-fn embedded(name: &str) -> Result<Cow<'static, [u8]>> {
-    let bytes = EMBEDDED.iter().find(|(embedded, _)| *embedded == name).map(|&(_, bytes)| bytes.into());
-    bytes.ok_or_else(|| {
+fn embedded(name: &str) -> Result<Entry> {
+    let entry = EMBEDDED.iter().find(|(embedded, _)| *embedded == name).map(|&(_, bytes)| Entry::File(bytes.into()));
+    entry.ok_or_else(|| {
         anyhow!("no usable {name} is beside hsatrace or in ../lib, and only a release build carries its own copy")
     })
 }

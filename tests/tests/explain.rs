@@ -218,8 +218,10 @@ fn the_counters_reveal_lost_events() {
     let run = scenario(Runtime::newest(), "overflow");
     let mut running = run.spawn(Mode::Preloaded);
     running.wait_for_line("raised");
-    let explanation = explain_until(&run, |explanation| explanation["notes"].to_string().contains("counted 300 pages"));
-    assert!(has_note(&explanation, "counter_mismatch") && has_note(&explanation, "lost_events"), "{explanation:#}");
+    let explanation = explain_until(&run, |explanation| {
+        has_note(explanation, "counter_mismatch") && has_note(explanation, "lost_events")
+    });
+    assert!(explanation["notes"].to_string().contains("pages migrated in on GPU 1000"), "{explanation:#}");
     running.send_line("");
     running.wait().succeeded();
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hsatrace_format::records::property;
 use hsatrace_format::settings::Domains;
+use kfd::smi::{self, MigrationTrigger};
 
 use super::finding::Note;
 use crate::model::{Detail, Event};
@@ -22,7 +23,9 @@ const NEEDS: [(Domains, &str); 5] = [
 #[derive(Default)]
 pub struct Coverage {
     faults: u64,
+    /// Other than prefetches, which the runtime makes for every queue.
     migrations: u64,
+    prefetches: u64,
     evictions: u64,
     unparsed: u64,
     /// By source: the counted losses, and how often there may have been others.
@@ -33,9 +36,10 @@ impl Coverage {
     pub fn observe(&mut self, event: &Event) {
         match event.detail {
             Detail::PageFault(_) => self.faults += 1,
+            Detail::Migration(migration) if migration.trigger == MigrationTrigger::PREFETCH => self.prefetches += 1,
             Detail::Migration(_) => self.migrations += 1,
             Detail::QueueEviction(_) => self.evictions += 1,
-            Detail::Driver { event: kfd::smi::Event::Unparsed { .. }, .. } => self.unparsed += 1,
+            Detail::Driver { event: smi::Event::Unparsed { .. }, .. } => self.unparsed += 1,
             Detail::Loss { source, count } => {
                 let (counted, possible) = self.losses.entry(source.to_owned()).or_default();
                 *counted = counted.saturating_add(count.unwrap_or(0));
@@ -84,7 +88,7 @@ impl Coverage {
     fn driver_note(&self, process: &Process) -> Option<Note> {
         let has_streams = process.property(property::DRIVER_STREAMS).is_some_and(|streams| streams != "0");
         let (topic, message) = match (self.faults, self.migrations) {
-            (0, 0) if !has_streams && self.evictions == 0 => (
+            (0, 0) if !has_streams && self.prefetches + self.evictions == 0 => (
                 "no_driver",
                 "There was no access to the driver's events (/dev/kfd), so faults, migrations and evictions cannot be \
                  seen. `hsatrace doctor` says how to get it.",
@@ -94,7 +98,7 @@ impl Coverage {
                 "XNACK was off, so the GPU took no page faults and nothing migrated on demand: it read managed memory \
                  wherever that was. To let pages follow their use, run with HSA_XNACK=1 on a GPU that supports it.",
             ),
-            (0, 0) => ("no_paging", "The driver reported no page fault and no migration."),
+            (0, 0) => ("no_paging", "The driver reported no page fault, and no migration other than prefetches."),
             (_, 0) if is_apu(process) => (
                 "apu",
                 "This GPU is an APU and shares the host's memory, so faults without migrations are normal: the first \
@@ -102,7 +106,7 @@ impl Coverage {
             ),
             (_, 0) => (
                 "faults_without_migrations",
-                "There were page faults but no migration. That is normal on an APU, and for memory that is pinned or \
+                "There were page faults, but they migrated nothing. That is normal on an APU, and for memory that is pinned or \
                  advised to stay on the host.",
             ),
             _ => return None,

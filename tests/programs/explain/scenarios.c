@@ -2,7 +2,9 @@
  *
  * Usage: scenarios NAME [healthy]. Driver events get exact durations, so the time lost is known. */
 
+#define HSATRACE_ROCTX_WEAK
 #include "common.h"
+#include "hsatrace_roctx.h"
 #include "simkfd.h"
 
 enum { US = 1000, MS = 1000 * US, BLOCK = 2 << 20 };
@@ -22,9 +24,6 @@ static char *named(const char *name, void *memory, int line) {
     printf("%s_line %d\n", name, line);
     return memory;
 }
-
-static void push(const char *name) { ((int (*)(const char *))simkfd_find("roctxRangePushA"))(name); }
-static void pop(void) { ((int (*)(void))simkfd_find("roctxRangePop"))(); }
 
 /* Lets `ns` pass, and returns when they began. */
 static uint64_t spend(uint64_t ns) {
@@ -81,14 +80,14 @@ static void ping_pong(void) {
     char *buffer = BUFFER("buffer", 4 * BLOCK);
     if (healthy) migrate(buffer, HOST, GPU, SIMKFD_PREFETCH);
     for (int step = 0; step < 4; step++) {
-        push(getenv("STEP_MARKER") ? getenv("STEP_MARKER") : "step");
+        roctxRangePushA(getenv("STEP_MARKER") ? getenv("STEP_MARKER") : "step");
         begin_kernel("scale");
         if (!healthy) fault_in(buffer, HOST, GPU);
         end_kernel();
-        pop();
-        push("check");
+        roctxRangePop();
+        roctxRangePushA("check");
         if (!healthy || step == 3) migrate(buffer, GPU, HOST, SIMKFD_PAGEFAULT_CPU);
-        pop();
+        roctxRangePop();
     }
 }
 
@@ -154,11 +153,11 @@ static void evict(uint64_t ns, int trigger, int retries) {
 }
 
 static void queue_eviction(void) {
-    push("train");
+    roctxRangePushA("train");
     begin_kernel("scale");
     evict(healthy ? 50 * US : 5 * MS, SIMKFD_EVICT_USERPTR, healthy ? 0 : 2);
     end_kernel();
-    pop();
+    roctxRangePop();
 }
 
 static void eviction_storm(void) {
@@ -178,23 +177,23 @@ static void tiny_copies(void) {
     char *from = allocate(find_cpu(), BLOCK), *to = allocate(find_gpu(0), BLOCK);
     hsa_agent_t gpu = find_gpu(0), cpu = find_cpu();
     CHECK(hsa_amd_agents_allow_access(1, &gpu, NULL, from));
-    push("upload");
+    roctxRangePushA("upload");
     for (int copy = 0; copy < (healthy ? 1 : 200); copy++) {
         hsa_signal_store_relaxed(done, 1);
         CHECK(hsa_amd_memory_async_copy(to + copy * 64, gpu, from + copy * 64, cpu, healthy ? 200 * 64 : 64, 0, NULL,
                                         done));
         wait_for_zero(done);
     }
-    pop();
+    roctxRangePop();
 }
 
 /* The twin loads its data while a kernel runs. */
 static void idle_gpu(void) {
     begin_kernel("clear");
     if (!healthy) end_kernel();
-    push("load_batch");
+    roctxRangePushA("load_batch");
     usleep(300 * 1000);
-    pop();
+    roctxRangePop();
     if (healthy) end_kernel();
     begin_kernel("scale");
     end_kernel();
@@ -230,14 +229,14 @@ static void overflow(void) {
 
 /* Waits for a kernel that never ends, until the test kills the program. */
 static void hang(void) {
-    push("solve");
+    roctxRangePushA("solve");
     begin_kernel("scale");
     if (getenv("VM_FAULT")) simkfd_vm_fault(GPU, "scenarios");
     if (getenv("RESET")) simkfd_pre_reset(GPU, 1, "job hang on ring:comp_1.0.0");
     if (getenv("RESET")) simkfd_post_reset(GPU, 1);
     if (healthy) simkfd_release_kernels();
     wait_for_zero(done);
-    pop();
+    roctxRangePop();
 }
 
 #define SCENARIO(name) {#name, name}

@@ -64,9 +64,9 @@ fn describe(history: &History) -> Finding {
         let place =
             cost.host_markers.heaviest().map_or("between kernels".into(), |name| format!("in {}", quoted(name)));
         format!(
-            "Keep the buffer on the GPU: prefetch it once (hipMemPrefetchAsync, hsa_amd_svm_prefetch_async), and move \
-             what the host does with it {place} into a kernel or after the loop. If both sides need it on every step, \
-             allocate it as pinned host memory (hipHostMalloc), which never migrates."
+            "Keep the buffer on the GPU. Prefetch it once (hipMemPrefetchAsync, hsa_amd_svm_prefetch_async) and stop \
+             the host touching it {place}: do that work in a kernel, or once after the loop. If both sides need it on \
+             every step, allocate it as pinned host memory (hipHostMalloc), which never migrates."
         )
     };
     Finding { summary, evidence, advice, ..Finding::about(RULE.name, history, &cost) }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use hsatrace_tests::{Build, Fields, Run, Runtime, Trace, for_each_runtime, library, program};
+use hsatrace_tests::{Build, Fields, Run, Runtime, Trace, artefacts, for_each_runtime, library, program};
 use serde_json::json;
 
 /// Converted GPU times can fall a little outside the host's window.
@@ -169,7 +169,8 @@ fn kernels_have_distinct_causes_with_calls_off() {
 fn another_tool_may_make_the_queues() {
     for_each_runtime(|runtime| {
         let run = || scenario(runtime, "odd_times").env("HSA_TOOLS_LIB", library("gpu/interceptor.c"));
-        for (run, seen) in [(run(), 4), (run().env("PASS_ON", "1"), 0)] {
+        let after_us = format!("{} {}", artefacts().libtrace.display(), library("gpu/interceptor.c").display());
+        for (run, seen) in [(run(), 4), (run().env("HSA_TOOLS_LIB", after_us), 4), (run().env("PASS_ON", "1"), 0)] {
             let run = run.preloaded().succeeded();
             assert_eq!((run.value("seen_by_tool"), run.trace().of_kind("kernel").len()), (seen, 4));
         }

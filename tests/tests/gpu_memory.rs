@@ -1,5 +1,10 @@
 //! Allocations, host locks, virtual memory and advice on shared memory.
 
+use std::process::Command;
+
+use hsatrace_format::chunk::{ChunkHeader, kind};
+use hsatrace_format::files::FileHeader;
+use hsatrace_format::records::Record;
 use hsatrace_tests::{Build, Fields, Run, Runtime, Trace, for_each_runtime};
 
 const MIB: u64 = 1 << 20;
@@ -68,4 +73,43 @@ fn attributes_and_prefetches_have_their_range_and_time() {
         assert_eq!(found, [(MIB, 1001, true), (4096, 0, true), (8192, 0, true)]);
         assert!(prefetches[0].int("end_ns") > run.value("opened"));
     });
+}
+
+fn definitions(file: &[u8]) -> Vec<Record<'_>> {
+    let (mut rest, mut records) = (&file[FileHeader::BYTES..], Vec::new());
+    while let Some(header) = ChunkHeader::read(rest) {
+        let mut payload;
+        (payload, rest) = rest[ChunkHeader::BYTES..].split_at(header.payload_bytes as usize);
+        while header.kind == kind::DEFINITIONS && !payload.is_empty() {
+            records.push(Record::read(&mut payload).unwrap());
+        }
+    }
+    records
+}
+
+#[test]
+fn each_call_stack_is_written_once_with_the_objects_that_it_passes_through() {
+    let run = scenario(Runtime::debian(), "stacks").preloaded().succeeded();
+    let mut files = std::fs::read_dir(run.trace_dir()).unwrap().map(|entry| entry.unwrap().path());
+    let file = std::fs::read(files.find(|path| path.extension().is_some_and(|end| end == "trace")).unwrap()).unwrap();
+    let (mut stacks, mut modules) = (Vec::new(), Vec::new());
+    for record in definitions(&file) {
+        match record {
+            Record::Stack(stack) => stacks.push(stack.frames),
+            Record::Module(module) => modules.push(module),
+            _ => {}
+        }
+    }
+    let mut call_sites = run.values("return_address");
+    call_sites.dedup();
+    assert_eq!((stacks.len(), call_sites.len()), (2, 2));
+    for (frames, site) in stacks.iter().zip(&call_sites) {
+        assert!(frames.chunks(8).any(|frame| frame == site.to_le_bytes()));
+    }
+
+    assert!(!modules.iter().any(|module| module.path.ends_with(b"libtrace.so")));
+    let program = modules.iter().find(|m| (m.start_address..m.end_address).contains(&call_sites[0])).unwrap();
+    let notes = Command::new("readelf").arg("-n").arg(str::from_utf8(program.path).unwrap()).output().unwrap();
+    let build_id: String = program.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert!(String::from_utf8_lossy(&notes.stdout).contains(&format!("Build ID: {build_id}\n")));
 }

@@ -218,6 +218,8 @@ pub fn are_running() -> bool {
 pub fn collect(reach: Reach) -> Outlook {
     let mut running = RUNNING.lock();
     running.collect(reach);
+    // A forked child inherits the flag, but none of the transfers.
+    ANY_RUNNING.store(!running.transfers.is_empty(), Ordering::Release);
     match (running.transfers.len(), running.urgent) {
         (0, _) => Outlook::Idle,
         (_, 0) => Outlook::Busy,

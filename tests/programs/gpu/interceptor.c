@@ -1,7 +1,24 @@
 /* Another tool. It makes its own intercept queues without calling on, as AMD's SDK does, and counts
  * the kernels that it sees. With PASS_ON set it only watches hsa_queue_create. */
 #include "common.h"
-#include "table.h"
+
+typedef struct {
+    uint32_t major, bytes, step, reserved;
+    void *slots[];
+} function_table_t;
+
+typedef struct {
+    uint32_t version[4];
+    function_table_t *core, *amd;
+} api_table_t;
+
+typedef void packet_writer_t(const void *packets, uint64_t length);
+typedef void packet_handler_t(const void *packets, uint64_t length, uint64_t index, void *data,
+                              packet_writer_t *write);
+typedef __typeof__(hsa_queue_create) intercept_create_t;
+typedef hsa_status_t intercept_register_t(hsa_queue_t *queue, packet_handler_t *handler, void *data);
+
+enum { QUEUE_CREATE_SLOT = 7 };
 
 static __typeof__(&hsa_queue_create) next_create;
 static intercept_create_t *intercept_create;
@@ -24,7 +41,10 @@ static hsa_status_t create(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t 
 }
 
 bool OnLoad(api_table_t *table) {
-    find_intercept_functions(table, &intercept_create, &intercept_register);
+    /* Two slots were inserted before these in ROCr 5.6, whose table has 55. */
+    int slot = table->amd->bytes < 16 + 55 * 8 ? 35 : 37;
+    intercept_create = table->amd->slots[slot];
+    intercept_register = table->amd->slots[slot + 1];
     next_create = table->core->slots[QUEUE_CREATE_SLOT];
     table->core->slots[QUEUE_CREATE_SLOT] = create;
     return true;

@@ -73,6 +73,7 @@ static uint64_t peak_kib(void) {
 
 static void many_in_flight(void) {
     queue = create_queue(gpu, 4096);
+    simkfd_set_kernel_ns(0, 0);
     print_value("kib", peak_kib());
     for (int round = 0; round < 2; round++) {
         simkfd_hold_kernels();

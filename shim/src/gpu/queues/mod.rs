@@ -83,7 +83,7 @@ impl Request {
     /// Another tool may make its own intercept queue and not call on. Then our handler joins the tool's.
     ///
     /// # Safety
-    /// As for [`Self::pass_to`].
+    /// As for [`Self::create`].
     unsafe fn through_other_tool(self) -> Result<*mut Queue, Status> {
         // SAFETY: by the caller's word; a queue that the program has yet to see is ours to destroy.
         unsafe {
@@ -92,7 +92,23 @@ impl Request {
                 return Ok(queue);
             }
             quietly(|| call!(HSA_QUEUE_DESTROY(queue)));
-            self.intercepted()
+            self.create()
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::pass_to`], and the place for the queue is not null.
+    unsafe fn create(self) -> Result<*mut Queue, Status> {
+        // SAFETY: by the caller's word.
+        unsafe {
+            if self.kind != TYPE_COOPERATIVE || !self.packets.is_power_of_two() {
+                return self.intercepted();
+            }
+            let mut shared = COOPERATIVE.lock();
+            let queue = shared.get(&self.agent).map_or_else(|| self.intercepted(), |&queue| Ok(queue as _))?;
+            shared.insert(self.agent, queue as usize);
+            self.queue.write(queue);
+            Ok(queue)
         }
     }
 }
@@ -131,26 +147,11 @@ unsafe extern "C-unwind" fn create<const INTERCEPT: bool>(
             request.pass_to(api::HSA_QUEUE_CREATE)
         } else if privately(hazards::another_tool_makes_queues) == Some(true) {
             request.through_other_tool()
-        } else if kind == TYPE_COOPERATIVE && packets.is_power_of_two() {
-            share_cooperative(request)
         } else {
-            request.intercepted()
+            request.create()
         }
     };
     made.err().unwrap_or(SUCCESS)
-}
-
-/// # Safety
-/// `request` holds the program's arguments, and its place for the queue is not null.
-unsafe fn share_cooperative(request: Request) -> Result<*mut Queue, Status> {
-    let mut shared = COOPERATIVE.lock();
-    // SAFETY: by the caller's word.
-    unsafe {
-        let queue = shared.get(&request.agent).map_or_else(|| request.intercepted(), |&queue| Ok(queue as _))?;
-        shared.insert(request.agent, queue as usize);
-        request.queue.write(queue);
-        Ok(queue)
-    }
 }
 
 /// Adds our handler. Returns false if that cannot be done, as for anything but an intercept queue.

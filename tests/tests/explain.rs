@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use hsatrace_tests::{Fields, Finished, Mode, Run, Runtime, for_each_runtime, hsatrace, program};
+use hsatrace_tests::{Build, Fields, Finished, Mode, Run, Runtime, for_each_runtime, hsatrace, program};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -259,4 +259,22 @@ fn a_rebuilt_program_gets_no_wrong_lines() {
     let finding = with_rule(&explanation, "ping_pong")[0];
     assert!(finding["source"].is_null() && finding["stack"][0].text("module").ends_with("/app"), "{finding:#}");
     assert!(explanation["notes"].to_string().contains("build id differs"));
+}
+
+#[test]
+fn managed_memory_is_traced_through_hip_to_the_programs_line() {
+    for_each_runtime(|runtime| {
+        let program = Build::new("explain/managed.c").runtime(runtime).flag("-lamdhip64").compile();
+        let run = Run::new(runtime, program).env("SIMKFD_XNACK", "1").env("HSA_XNACK", "1");
+        let finished = run.preloaded().succeeded();
+        let explanation = explain(&run, &[]);
+        let [finding] = explanation.list("findings") else { panic!("{explanation:#}") };
+        assert_eq!(
+            [finding.int("address"), finding.int("bytes")],
+            [finished.value("buffer"), 2 * BLOCK],
+            "{finding:#}"
+        );
+        assert!(finding.text("source").ends_with(&format!("managed.c:{}", finished.value("line"))), "{finding:#}");
+        assert_eq!(finding.list("stack").len(), 1, "{finding:#}");
+    });
 }

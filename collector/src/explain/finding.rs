@@ -135,7 +135,7 @@ impl BlamedBuffer {
     pub fn describe(&self) -> String {
         let extent = match (self.address, self.bytes) {
             (Some(address), Some(bytes)) => format!("{} at {address:#x}", text::bytes(bytes)),
-            _ => text::counted(self.buffers, "buffer", "buffers"),
+            _ => format!("{} buffers taken together", text::count(self.buffers)),
         };
         let origin = match self.origin {
             Origin::System => "system memory that HSA never allocated (malloc, mmap or a stack), grouped by range",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// Ranges are filed by the power of two above their size, which bounds how far back a search must look.
+/// Ranges are filed by the power of 16 above their size, which bounds how far back a search must look.
 #[derive(Default)]
 pub struct AddressMap {
     /// By size class, then by start and id, each with its end.
@@ -29,7 +29,7 @@ impl AddressMap {
 }
 
 fn class(range: &Range<u64>) -> u32 {
-    (range.end - range.start).max(1).leading_zeros()
+    (range.end - range.start).max(1).leading_zeros() / 4 * 4
 }
 
 #[cfg(test)]

@@ -38,6 +38,7 @@ pub fn read(input: &mut &[u8]) -> Result<u64, Malformed> {
 }
 
 /// Reads a length, then that many bytes.
+#[inline(always)]
 pub fn read_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
     let length = usize::try_from(read(input)?).map_err(|_| Malformed)?;
     let (bytes, rest) = input.split_at_checked(length).ok_or(Malformed)?;
@@ -45,6 +46,7 @@ pub fn read_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
     Ok(bytes)
 }
 
+#[inline]
 pub fn length(value: u64) -> usize {
     (value | 1).ilog2() as usize / 7 + 1
 }

@@ -104,11 +104,13 @@ fn closing_on_unwind(depth: u32, forward: impl FnOnce() -> u64) -> u64 {
 
 impl Call<'_> {
     /// Calls the runtime, and records that if the trace wants it. This must be done exactly once.
-    #[inline]
+    #[inline(always)]
     pub fn make(&self) -> Outcome {
-        if self.mode & RECORD == 0 {
-            return self.make_unrecorded();
-        }
+        if self.mode & RECORD == 0 { self.make_unrecorded() } else { self.make_recorded() }
+    }
+
+    #[inline(never)]
+    fn make_recorded(&self) -> Outcome {
         if self.mode & FOLD != 0 {
             let (start_ns, result) = (record::now_ns(), self.forward());
             let end_ns = calls::poll(self.identity, self.shape, start_ns, self.arguments, result);

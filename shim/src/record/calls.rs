@@ -87,7 +87,7 @@ pub fn poll(call: Identity, shape: &Shape, start_ns: u64, arguments: &[u64], res
 }
 
 /// Closes the call at `depth` and records no exit.
-#[inline]
+#[inline(always)]
 pub fn close(depth: u32) {
     with_lane(|lane| lane.depth = depth);
 }

@@ -7,12 +7,14 @@ use crate::varint;
 pub trait Sink {
     fn put(&mut self, bytes: &[u8]);
 
+    #[inline]
     fn varint(&mut self, value: u64) {
         varint::write(value, |byte| self.put(&[byte]));
     }
 }
 
 impl Sink for Vec<u8> {
+    #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
     }
@@ -38,6 +40,7 @@ impl Sink for Length {
         self.0 += bytes.len();
     }
 
+    #[inline]
     fn varint(&mut self, value: u64) {
         self.0 += varint::length(value);
     }
@@ -59,6 +62,7 @@ impl<T: Number> Field<'_> for T {
         sink.varint(self.to_number());
     }
 
+    #[inline(always)]
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         Self::from_number(varint::read(input)?).ok_or(Malformed)
     }
@@ -67,10 +71,12 @@ impl<T: Number> Field<'_> for T {
 macro_rules! number {
     ($($type:ty: $to:expr, $from:expr;)*) => {$(
         impl Number for $type {
+            #[inline(always)]
             fn to_number(self) -> u64 {
                 $to(self)
             }
 
+            #[inline(always)]
             fn from_number(number: u64) -> Option<Self> {
                 $from(number)
             }
@@ -91,6 +97,7 @@ impl Field<'_> for [u32; 3] {
         self.iter().for_each(|value| value.write(sink));
     }
 
+    #[inline(always)]
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok([u32::read(input)?, u32::read(input)?, u32::read(input)?])
     }
@@ -102,6 +109,7 @@ impl<'a> Field<'a> for &'a [u8] {
         sink.put(self);
     }
 
+    #[inline(always)]
     fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
         varint::read_bytes(input)
     }
@@ -112,6 +120,7 @@ impl<'a> Field<'a> for &'a str {
         self.as_bytes().write(sink);
     }
 
+    #[inline(always)]
     fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
         str::from_utf8(varint::read_bytes(input)?).map_err(|_| Malformed)
     }

@@ -66,6 +66,7 @@ macro_rules! record {
         }
 
         impl $(<$life>)? $name $(<$life>)? {
+            #[inline]
             pub(super) fn read(mut body: &$($life)? [u8]) -> Result<Self, crate::Malformed> {
                 Ok(Self { start_ns: super::next_field(&mut body)?, $($field: super::next_field(&mut body)?,)* })
             }
@@ -108,6 +109,7 @@ macro_rules! code {
 }
 use code;
 
+#[inline(always)]
 fn next_field<'a, T: field::Field<'a>>(body: &mut &'a [u8]) -> Result<T, Malformed> {
     if body.is_empty() { Ok(T::default()) } else { T::read(body) }
 }
@@ -123,6 +125,7 @@ macro_rules! any_record {
 
         impl<'a> Record<'a> {
             /// Reads one record and moves `input` past it.
+            #[inline]
             pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
                 let tag = varint::read(input)?;
                 let mut body = varint::read_bytes(input)?;

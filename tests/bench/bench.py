@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import gpu_work
 import reading
 import recording
 from machine import Machine
@@ -17,7 +18,11 @@ SECTIONS: dict[str, Callable[[Machine, int, int, Targets], None]] = {
     "growth": recording.growth,
     "stalls": recording.stalls,
     "bystander": recording.bystander,
+    "dispatch": gpu_work.dispatch,
+    "hip": gpu_work.hip,
+    "drain": gpu_work.drain,
     "collector": reading.collector,
+    "explain": reading.explain,
     "job": reading.whole_job,
 }
 

@@ -1,6 +1,7 @@
 /* calls WORK COUNT THREADS: the cost of one cheap HSA call, COUNT times on each thread.
  *
- * WORK is load, store (of a counting value), floor (a load between two rdtsc) or stalls (each load timed alone). */
+ * WORK is load, store (of a counting value), floor (a load between two rdtsc) or stalls (each load timed alone).
+ * With BENCH_QUEUE set, a queue is open meanwhile, so that each load also looks for finished kernels. */
 #include <pthread.h>
 #include <x86intrin.h>
 
@@ -75,6 +76,7 @@ int main(int arguments, char **argument) {
     int threads = atoi(argument[3]);
     REQUIRE(count > 0 && threads > 0 && threads <= MAX_THREADS);
     CHECK(hsa_init());
+    if (getenv("BENCH_QUEUE")) create_queue(find_gpu(0), 64);
 
     pthread_t thread[MAX_THREADS];
     uint64_t elapsed_ns[MAX_THREADS], total_ns = 0;

@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 
 import peers
-from machine import Figures, Machine, Words
+from machine import REPOSITORY, Figures, Machine, Words
 from results import Cases, Results, Targets, number, print_table
 
 
@@ -45,6 +45,26 @@ def collector(machine: Machine, calls: int, rounds: int, targets: Targets) -> No
         targets.at_least(
             f"{name}, million records a second", rates[name], must / targets.slowness, aim / targets.slowness
         )
+
+
+def explain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
+    generator: Words = [
+        "cargo",
+        "bench",
+        "--quiet",
+        "--manifest-path",
+        REPOSITORY / "tests/Cargo.toml",
+        "--bench=explain",
+    ]
+    cases: Cases = {}
+    for allocations in (10_000, 100_000):
+        trace = machine.scratch / f"paging-{allocations}"
+        machine.run([*generator, "--", trace, allocations], {})
+        cases[f"{10 * allocations:,} over {allocations:,}"] = partial(machine.collector, "explain", trace)
+    results = Results(cases, min(rounds, 3))
+    rows = ([name, results.spread(name, "seconds"), number(results.median(name, "peak_kib") / 1024)] for name in cases)
+    print_table("explain", ["Driver events over allocations", "s", "peak MiB"], rows)
+    targets.at_most("s to explain 1M driver events", results.median(list(cases)[-1], "seconds"), 5 * targets.slowness)
 
 
 def whole_job(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:

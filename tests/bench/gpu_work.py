@@ -1,0 +1,78 @@
+"""What following kernels and driver events costs, and what the drain loses."""
+
+import json
+import os
+import subprocess
+from functools import partial
+
+from machine import RELEASE, Figures, Machine, Words
+from results import Cases, Results, Targets, number, print_table
+
+HIPCC = ["hipcc", "--offload-arch=gfx90a", "-O2", "-fPIC", "-c", "-x", "hip"]
+OPENCL = ["clang-15", "-x", "cl", "-cl-std=CL2.0", "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-O2"]
+
+
+def dispatch(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
+    kernels = str(machine.build("programs/kernels.cl", compiler=OPENCL))
+    interceptor = str(machine.build("programs/gpu/interceptor.c", "-shared", "-fPIC"))
+    words: Words = [machine.program("dispatch.c"), 50_000]
+    cases: Cases = {
+        "plain queue": partial(machine.untraced, words, TEST_KERNELS=kernels),
+        "bare intercept queue": partial(machine.untraced, words, TEST_KERNELS=kernels, HSA_TOOLS_LIB=interceptor),
+        "hsatrace": partial(machine.traced, words, TEST_KERNELS=kernels),
+        "hsatrace, packets with signals": partial(machine.traced, [*words, "signal"], TEST_KERNELS=kernels),
+    }
+    results = Results(cases, rounds)
+    rows = ([name, results.spread(name, "dispatch_ns"), results.spread(name, "thread_cpu_ns")] for name in cases)
+    print_table("One dispatch, in ns of the launching thread", ["", "submitting", "with its waits"], rows)
+    added = results.added("hsatrace", "bare intercept queue", "thread_cpu_ns")
+    targets.at_most("ns added to a dispatch", added, 2000 * targets.slowness)
+
+
+def hip(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
+    program = machine.scratch / "launches"
+    link: Words = ["g++", machine.build("bench/launches.hip", compiler=HIPCC), "-o", program, f"-L{machine.libraries}"]
+    machine.run([*link, "-Wl,--allow-shlib-undefined", "-lamdhip64"], {})
+
+    def traced(steps: int, domains: str = "all") -> Figures:
+        figures = machine.traced([program, steps], SIMKFD_KERNEL_US="0", HSATRACE_TRACE=domains)
+        report = subprocess.run(
+            [RELEASE / "hsatrace", "report", machine.output, "--json"], capture_output=True, check=True
+        )
+        return figures | {"calls": json.loads(report.stdout)["capture"]["counts"]["api"]}
+
+    cases: Cases = {
+        "untraced": partial(machine.untraced, [program, 2000], SIMKFD_KERNEL_US="0"),
+        "hsatrace": partial(traced, 2000),
+        "hsatrace --trace api": partial(traced, 2000, "api"),
+    }
+    results = Results(cases, rounds)
+    slowdowns = {name: results.median(name, "launch_ns") / results.median("untraced", "launch_ns") for name in cases}
+    rows = ([name, results.spread(name, "launch_ns"), f"{slowdowns[name]:.2f}"] for name in cases)
+    print_table("A launch-bound HIP program, with kernels that take no time", ["", "ns a launch", "slowdown"], rows)
+    for domains, what in [("all", "kernels and copies included"), ("api", "calls alone")]:
+        short, long = traced(1000, domains), traced(10_000, domains)
+        steady = (long["bytes"] - short["bytes"]) / (long["calls"] - short["calls"])
+        targets.at_most(f"Bytes a call of HIP's steady mix, {what}", steady, 24, 12)
+
+
+def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
+    def run(launcher: Words, rate: int) -> Figures:
+        figures = machine.traced([*launcher, machine.program("drain.c"), rate, 1], SIMKFD_KERNEL="6.12")
+        return figures | {"lost": 100 * figures["dropped"] / figures["raised"]}
+
+    ordinary: Words = ["prlimit", "--rtprio=0"]
+    launchers: dict[str, Words] = {"ordinary priority": ordinary}
+    if os.geteuid() == 0:
+        launchers = {"ordinary priority": [*ordinary, "setpriv", "--bounding-set=-sys_nice"], "real-time priority": []}
+    paced = round(50_000 / targets.slowness)
+    cases: Cases = {
+        f"{name}, {rate:,}": partial(run, launcher, rate)
+        for name, launcher in launchers.items()
+        for rate in (paced, 4 * paced)
+    }
+    results = Results(cases, rounds)
+    rows = ([name, number(results.median(name, "rate")), results.spread(name, "lost")] for name in cases)
+    print_table("The drain, on a 1024-byte FIFO", ["Events a second", "reached", "% lost"], rows)
+    for name in launchers:
+        targets.at_most(f"% of driver events lost, {name}", results.median(f"{name}, {paced:,}", "lost"), 0.1, 0)

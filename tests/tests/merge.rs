@@ -159,6 +159,23 @@ fn hosts_are_moved_onto_the_first_clock_and_a_directory_counts_once() {
 }
 
 #[test]
+fn of_two_copies_the_later_is_read_and_snapshots_only_when_named() {
+    let scratch = Scratch::new();
+    let (early, late, snapshot) = (scratch.join("early"), scratch.join("late"), scratch.join("late/snapshot-1"));
+    for (directory, calls) in [(&early, 2), (&late, 5), (&snapshot, 3)] {
+        let mut process = Writer::new(directory, synthetic::process(7));
+        process.chunk_bytes = 0;
+        for step in 0..calls {
+            process.call(7, "hsa_init", T + step..T + step + 1, &[], 0);
+        }
+        process.kill();
+    }
+    std::fs::write(snapshot.join("snapshot"), "").unwrap();
+    let readings: [&[&Path]; 5] = [&[&early, &late], &[&late, &early], &[&snapshot, &late], &[&late], &[&snapshot]];
+    assert_eq!(readings.map(|directories| export(directories, &[]).len()), [5, 5, 5, 5, 3]);
+}
+
+#[test]
 fn selections_combine() {
     let scratch = Scratch::new();
     for rank in 0..3 {

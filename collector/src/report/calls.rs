@@ -21,6 +21,9 @@ pub struct Calls {
     pub calls: Vec<CallTotal>,
     pub failed_calls: Vec<Failure>,
     pub unfinished_calls: Vec<Unfinished>,
+    /// By process, for comparing ranks.
+    #[serde(skip)]
+    pub(super) activity: Vec<(usize, ranks::CallActivity)>,
 }
 
 #[derive(Serialize)]
@@ -129,12 +132,12 @@ fn keep_earliest(unfinished: &mut Vec<Unfinished>) {
 }
 
 impl Calls {
-    pub fn of(trace: &Trace, ranks: &mut ranks::Tally) -> Result<Self> {
-        let mut all = Tally::new(trace);
+    pub fn of(trace: &Trace) -> Result<Self> {
+        let (mut all, mut activity) = (Tally::new(trace), Vec::new());
         for mut tally in trace.scan_calls(|| Tally::new(trace), Tally::add)? {
             tally.turn_to(None);
             tally.by_name.iter().for_each(|(name, durations)| all.by_name.entry(name).or_default().absorb(durations));
-            tally.by_process.iter().for_each(|(&process, activity)| ranks.add_calls(process, activity));
+            activity.extend(tally.by_process);
             tally.failures.iter().for_each(|(&key, count)| *all.failures.entry(key).or_default() += count);
             all.unfinished.append(&mut tally.unfinished);
         }
@@ -150,7 +153,7 @@ impl Calls {
         let mut failed_calls: Vec<_> = all.failures.into_iter().map(failure).collect();
         failed_calls.sort_by_key(|failure| Reverse(failure.count));
         keep_earliest(&mut all.unfinished);
-        Ok(Self { calls, failed_calls, unfinished_calls: all.unfinished })
+        Ok(Self { calls, failed_calls, unfinished_calls: all.unfinished, activity })
     }
 
     pub fn tables(&self) -> [Table; 3] {

@@ -19,7 +19,7 @@ use hsatrace_format::settings::Domains;
 use serde::Serialize;
 pub use table::{Cell, Table};
 
-use crate::model::Detail;
+use crate::model::{Detail, Event};
 use crate::text;
 use crate::trace::Trace;
 
@@ -48,12 +48,10 @@ pub struct Report {
 
 impl Report {
     pub fn of(trace: &Trace) -> Result<Self> {
-        let mut ranks = ranks::Tally::new(trace);
-        let calls = calls::Calls::of(trace, &mut ranks)?;
-        let mut selected_records = calls.calls.iter().map(|total| total.durations.count).fold(0, u64::saturating_add);
+        let (mut ranks, mut selected_records) = (ranks::Tally::new(trace), 0);
         let (mut gpu, mut memory) = (gpu::Tally::new(trace), memory::Tally::new(trace));
         let (mut markers, mut driver) = (markers::Tally::default(), driver::Tally::default());
-        trace.merge(Domains(Domains::ALL.0 & !Domains::API.0), |event| {
+        let mut add = |event: &Event| {
             match event.detail {
                 Detail::Loss { .. } => return Ok(()),
                 Detail::Kernel(_) | Detail::Copy(_) => gpu.add(event),
@@ -62,9 +60,21 @@ impl Report {
             }
             markers.add(event);
             ranks.add(event);
-            selected_records = selected_records.saturating_add(1);
+            selected_records += 1;
             Ok(())
+        };
+        let calls = std::thread::scope(|scope| {
+            // A selection of markers makes the scan a second merge, and two at once would double the memory.
+            let scan = || calls::Calls::of(trace);
+            let scanner = (!trace.is_narrowed()).then(|| std::thread::Builder::new().spawn_scoped(scope, scan).ok());
+            trace.merge(Domains(Domains::ALL.0 & !Domains::API.0), &mut add)?;
+            match scanner.flatten() {
+                Some(scanner) => scanner.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                None => scan(),
+            }
         })?;
+        calls.activity.iter().for_each(|(process, activity)| ranks.add_calls(*process, activity));
+        let selected_records = selected_records + durations::sum(calls.calls.iter().map(|total| total.durations.count));
         Ok(Self {
             capture: Capture::of(trace)?,
             selected_records,

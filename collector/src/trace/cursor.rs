@@ -182,6 +182,9 @@ impl<'t> CallCursor<'t> {
 #[derive(Clone, Copy)]
 struct Entry {
     key: Key,
+    /// As recorded, where the key has it on the common clock.
+    start_ns: u64,
+    tag: u8,
     offset: u32,
     length: u32,
 }
@@ -217,7 +220,7 @@ impl EventCursor {
             if source.tags.has(frame.tag) {
                 let marker_id = (frame.tag == Marker::TAG).then(|| pending_id(&frame.record().ok()?)).flatten();
                 let key = (source.recorded.align(frame.start_ns), marker_id.unwrap_or(NOT_A_MARKER));
-                self.entries.push(Entry { key, offset, length });
+                self.entries.push(Entry { key, start_ns: frame.start_ns, tag: frame.tag as u8, offset, length });
             }
             offset += length;
         }
@@ -228,8 +231,8 @@ impl EventCursor {
 
     #[inline]
     fn frame(&self, entry: &Entry) -> Frame<'_> {
-        let mut record = &self.records[entry.offset as usize..][..entry.length as usize];
-        Frame::read(&mut record).expect("it was read when the chunk was loaded")
+        let bytes = &self.records[entry.offset as usize..][..entry.length as usize];
+        Frame { tag: entry.tag.into(), start_ns: entry.start_ns, bytes }
     }
 
     fn park(&mut self, bytes: usize) {

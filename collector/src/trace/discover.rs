@@ -28,6 +28,16 @@ impl Found {
         let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
         Some(Self { path, bytes: metadata.len(), owner: metadata.uid() })
     }
+
+    /// Orders copies of one file. Slots and rings keep their size, so the trace file beside them tells their age.
+    fn fullness(&self) -> impl Ord {
+        let trace = Self::at(self.path.with_extension(FileKind::Trace.extension()));
+        (self.bytes, trace.map(|trace| trace.bytes), fs::metadata(&self.path).and_then(|file| file.modified()).ok())
+    }
+
+    fn is_in_snapshot(&self) -> bool {
+        self.path.with_file_name(crate::launch::snapshot::MARKER).is_file()
+    }
 }
 
 /// The files of one process.
@@ -54,13 +64,8 @@ impl Files {
     }
 
     pub fn is_snapshot(&self) -> bool {
-        let directory = self.any().and_then(|found| found.path.canonicalize().ok()?.parent().map(Path::to_path_buf));
-        directory.as_deref().and_then(Path::file_name).is_some_and(|name| is_snapshot(&name.to_string_lossy()))
+        self.any().is_some_and(Found::is_in_snapshot)
     }
-}
-
-fn is_snapshot(directory_name: &str) -> bool {
-    directory_name.starts_with(SNAPSHOT_PREFIX)
 }
 
 #[derive(Default)]
@@ -128,7 +133,7 @@ impl Search {
             }
             if self.add_file(&name, &path, argument) {
                 found += 1;
-            } else if depth + 1 < MAX_DEPTH && !is_snapshot(&name) && path.is_dir() {
+            } else if depth + 1 < MAX_DEPTH && !name.starts_with(SNAPSHOT_PREFIX) && path.is_dir() {
                 found += self.add(&path, argument, depth + 1)?;
             }
             ensure!(self.processes.len() <= MAX_PROCESSES, "over {MAX_PROCESSES} processes cannot be read at once");
@@ -144,8 +149,17 @@ impl Search {
             return false;
         }
         let new = || Files { stem: path.with_extension(""), argument, ..Files::default() };
-        let known = &mut self.processes.entry(stem.into()).or_insert_with(new).by_kind[kind as usize];
-        if known.as_ref().is_none_or(|known| known.bytes < found.bytes) {
+        let files = self.processes.entry(stem.into()).or_insert_with(new);
+        // Copies may complete each other, but a snapshot's files belong to one moment. The original goes before it.
+        if let Some(other) = files.any().filter(|other| other.path.parent() != path.parent()) {
+            match (other.is_in_snapshot(), found.is_in_snapshot()) {
+                (_, true) => return true,
+                (true, false) => *files = new(),
+                (false, false) => {}
+            }
+        }
+        let known = &mut files.by_kind[kind as usize];
+        if known.as_ref().is_none_or(|known| known.fullness() < found.fullness()) {
             *known = Some(found);
         }
         true

@@ -22,7 +22,7 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
         let whole = *input;
         let tag = varint::read(input)?;
@@ -74,6 +74,7 @@ impl Tags {
     }
 
     /// A tag that this release cannot know is in no set.
+    #[inline]
     pub fn with(self, tag: u64) -> Self {
         Self(self.0 | if tag < u64::BITS.into() { 1 << tag } else { 0 })
     }
@@ -82,6 +83,7 @@ impl Tags {
         Self(self.0 & other.0)
     }
 
+    #[inline]
     pub fn has(self, tag: u64) -> bool {
         !self.common(Self(0).with(tag)).is_empty()
     }

@@ -50,7 +50,7 @@ impl Trace {
         }
         let sources = self.sources(Tags::of_domains(needed), needed.contains(Domains::API))?;
         let mut merger = Merger::new(sources, self.budget_bytes.or(Some(budget_bytes)));
-        merger.show_progress();
+        merger.show_progress("Merging");
         let markers = Merger::new(self.sources(Tags::of(&[records::Marker::TAG]), false)?, self.budget_bytes);
         let mut decoder = EventDecoder {
             trace: self,

@@ -59,8 +59,8 @@ impl<'t> Merger<'t> {
         merger
     }
 
-    pub fn show_progress(&mut self) {
-        self.progress = Some(Progress::new("Merging", self.sources.len() as u64));
+    pub fn show_progress(&mut self, activity: &'static str) {
+        self.progress = Some(Progress::new(activity, self.sources.len() as u64));
     }
 
     #[inline]
@@ -69,7 +69,7 @@ impl<'t> Merger<'t> {
     }
 
     /// The earliest record.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> Option<(&Source<'t>, Item<'_>)> {
         let &Reverse((_, index)) = self.heads.peek()?;
         Some((&self.sources[index], self.cursors[index].as_ref()?.item()))

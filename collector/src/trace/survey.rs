@@ -10,6 +10,7 @@ use super::frame::{ChunkBuilder, Frame, PAIRED_TAG, Tags, frames, pending_id};
 use super::merger::{Merger, Source};
 use super::storage::{Chunk, ChunkReader};
 use super::{Loss, Trace, driver};
+use crate::progress::Progress;
 
 /// A long run's clock samples are thinned to about this many.
 const MAX_CLOCK_SYNCS: usize = 1024;
@@ -115,7 +116,9 @@ impl Trace {
                 unfinished_tags = unfinished_tags.with(frame.tag);
             }
         }
+        let progress = Progress::new("Reading events", recorded.events.len() as u64);
         for chunk in &recorded.events {
+            progress.advance(1);
             reader.read(chunk, &mut payload);
             let mut tags = Tags::default();
             for frame in frames(chunk, &payload).filter(|frame| frame.tag != PAIRED_TAG) {
@@ -144,7 +147,9 @@ impl Trace {
         let (process, recorded) = (&self.processes[index], &self.recorded[index]);
         let tags = Tags::of(&[records::DriverRead::TAG]);
         let with_reads = recorded.events.iter().zip(&survey.tags).filter(|(_, held)| !held.common(tags).is_empty());
-        let reads = Merger::new(with_reads.map(|(chunk, _)| Source { process, recorded, chunk, tags }).collect(), None);
+        let mut reads =
+            Merger::new(with_reads.map(|(chunk, _)| Source { process, recorded, chunk, tags }).collect(), None);
+        reads.show_progress("Pairing driver events");
         let paired = driver::pair(reads, process, recorded, &self.listeners, &self.scratch)?;
         survey.counts.kfd = paired.events;
         paired.losses.into_iter().for_each(|loss| loss.add_to(&mut survey.losses));

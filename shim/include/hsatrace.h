@@ -118,7 +118,7 @@ hsatrace_status_t hsatrace_configure_callback_tracing_service(hsatrace_context_i
                                                               size_t count, hsatrace_callback_tracing_cb_t callback,
                                                               void *data);
 
-/* `address` points into the payload, and `indirections` counts the type's levels of pointer. `value` lasts until the
+/* `address` points into the payload, and `indirections` counts the levels of pointer. Only `value` dies at the
  * return. Numbers and handles are in decimal, and pointers in hexadecimal unless `dereferences` is 1.
  * Returns 0 to go on. */
 typedef int (*hsatrace_callback_tracing_operation_args_cb_t)(hsatrace_callback_tracing_kind_t kind,

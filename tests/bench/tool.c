@@ -1,7 +1,7 @@
 /* A tool that does nothing with every HSA call, to measure what the tool interface costs.
  *
  * Usage: build with -shared -fPIC, then
- *     BENCH_TOOL=callback|buffer HSATRACE_TRACE=none HSATRACE_TOOLS=libtool.so LD_PRELOAD=libtrace.so PROGRAM
+ *     BENCH_TOOL=callback|buffered HSATRACE_TRACE=none HSATRACE_TOOLS=libtool.so LD_PRELOAD=libtrace.so PROGRAM
  * At exit the buffered mode prints `tool_records` and `tool_dropped`. */
 #include <hsatrace.h>
 #include <inttypes.h>
@@ -50,7 +50,7 @@ hsatrace_tool_configure_result_t *hsatrace_configure(uint32_t version, const cha
     (void)version, (void)version_string, (void)priority;
     static hsatrace_tool_configure_result_t result = {sizeof result, initialize, finalize, NULL};
     const char *mode = getenv("BENCH_TOOL");
-    is_buffered = mode && strcmp(mode, "buffer") == 0;
+    is_buffered = mode && strcmp(mode, "buffered") == 0;
     client->name = "bench";
     return &result;
 }

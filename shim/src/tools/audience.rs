@@ -3,12 +3,12 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use hsatrace_tool_abi::{ApiRecord, CallbackRecord, CorrelationId, PHASE_ENTER, Record, size_field};
+use hsatrace_tool_abi::{ApiRecord, CallbackRecord, CorrelationId, PHASE_ENTER, Record, TracingCallback, size_field};
 
 use super::buffer::Patience;
-use super::external;
 use super::routes::{Route, Subscriber};
 use super::thread::{self, Thread};
+use super::{ToolData, external};
 use crate::guest::quietly;
 
 /// What is being shown.
@@ -59,14 +59,14 @@ impl Subject {
     }
 
     #[inline(always)]
-    fn new_seat(&self, thread: &Thread, subscriber: &'static Subscriber) -> Seat {
+    pub fn new_seat(&self, thread: &Thread, subscriber: &'static Subscriber) -> Seat {
         let requested = if subscriber.request.is_some() { self.request(thread, subscriber) } else { None };
         let external_id = requested.unwrap_or_else(|| external::top(thread, self.tid, subscriber.context.handle));
         Seat { subscriber, user_data: 0, external_id }
     }
 
     #[inline(never)]
-    fn request(&self, thread: &Thread, subscriber: &Subscriber) -> Option<u64> {
+    fn request(self, thread: &Thread, subscriber: &Subscriber) -> Option<u64> {
         let (request, context, route) = (subscriber.request?, subscriber.context, self.route);
         let (mut id, mut refusal) = (0, 1);
         // SAFETY: the tool gave this function and its data for the purpose.
@@ -106,7 +106,7 @@ impl Subject {
                 payload,
             };
             // SAFETY: the tool gave this function and its data for this kind, whose payload the caller has passed.
-            quietly(|| thread.run_for(context.tool, || unsafe { callback(record, &mut seat.user_data, data.0) }));
+            quietly(|| thread.run_for(context.tool, || unsafe { call(callback, record, &mut seat.user_data, data) }));
             any = true;
         }
         any
@@ -139,6 +139,53 @@ impl Subject {
     #[inline(always)]
     fn correlation_id(&self, seat: &Seat) -> CorrelationId {
         CorrelationId { internal: self.id, external: seat.external_id, ancestor: self.parent_id }
+    }
+}
+
+/// Calls with the record as eight words that follow six register arguments, which is where the x86-64 ABI puts it.
+/// Passed whole, it is built and then copied with wider loads, and each of those stalls on the stores before it.
+///
+/// # Safety
+/// As for calling the function.
+#[inline(always)]
+unsafe fn call(callback: TracingCallback, record: CallbackRecord, user_data: *mut u64, data: ToolData) {
+    type Unused = MaybeUninit<u64>;
+    type InWords = unsafe extern "C-unwind" fn(
+        *mut u64,
+        *mut c_void,
+        Unused,
+        Unused,
+        Unused,
+        Unused,
+        u64,
+        u64,
+        u64,
+        u64,
+        u64,
+        u64,
+        u64,
+        *mut c_void,
+    );
+    let CallbackRecord { context_id, thread_id, correlation_id: ids, kind, operation, phase, payload } = record;
+    let (what, unused) = (u64::from(kind.0) | (operation as u64) << 32, Unused::uninit());
+    // SAFETY: both types put the same bytes in the same registers and stack slots.
+    unsafe {
+        std::mem::transmute::<TracingCallback, InWords>(callback)(
+            user_data,
+            data.0,
+            unused,
+            unused,
+            unused,
+            unused,
+            context_id,
+            thread_id,
+            ids.internal,
+            ids.external,
+            ids.ancestor,
+            what,
+            phase.into(),
+            payload,
+        );
     }
 }
 

@@ -13,7 +13,8 @@ use crate::session::config;
 
 const SDK_VARIABLE: &str = "ROCP_TOOL_LIBRARIES";
 const SDK_SONAME: &str = "librocprofiler-sdk.so.1";
-const DROP_IN_FILES: [&str; 2] = [SDK_SONAME, "libhsatrace_sdk.so"];
+/// Relative to this library. The plain soname is last: unpacked among ROCm's own files, it is AMD's.
+const DROP_IN_FILES: [&str; 3] = ["hsatrace/librocprofiler-sdk.so.1", "libhsatrace_sdk.so", SDK_SONAME];
 const OLD_SDK_SONAMES: [&str; 2] = ["librocprofiler-sdk.so.0", "librocprofiler64.so.2"];
 const OLD_SDK: &str = "it was built for rocprofiler-sdk 0.x, whose records differ; rebuild it for 1.x (ROCm 7)";
 const OTHER_SDK: &str = "it calls AMD's rocprofiler-sdk; preload the library that `hsatrace lib --sdk` prints";

@@ -1,29 +1,34 @@
 //! HSA calls. No frame here holds a lock or has a destructor, so exceptions and `longjmp` pass through.
 
-use std::mem::MaybeUninit;
-
 use hsatrace_tool_abi::{HsaApiData, PHASE_EXIT};
 
 use crate::hsa::call::{Call, Outcome};
 use crate::hsa::modes;
 use crate::record::now_ns;
 use crate::tools::audience::{Seat, Subject, with_room};
-use crate::tools::routes::{self, Route};
-use crate::tools::{arguments, thread};
+use crate::tools::thread::{self, Thread};
+use crate::tools::{arguments, routes};
 
 #[inline(never)]
 pub fn around_call(call: Call) -> u64 {
-    match routes::of_function(call.shape.function) {
-        Some(route) => with_room(route, |room| show(&call, route, room)),
-        None => call.make().result,
+    let Some(route) = routes::of_function(call.shape.function) else { return call.make().result };
+    let (thread, identity) = (thread::current(), call.identity);
+    let subject = Subject { route, tid: identity.tid, id: identity.id, parent_id: identity.parent_id };
+    match route.subscribers {
+        // The usual case has a copy of its own, with no loops.
+        [only] if only.context.is_active() => show(&call, thread, subject, &mut [subject.new_seat(thread, only)]),
+        _ => show_to_several(&call, thread, subject),
     }
 }
 
+#[inline(never)]
+fn show_to_several(call: &Call, thread: &Thread, subject: Subject) -> u64 {
+    with_room(subject.route, |room| show(call, thread, subject, subject.seat(thread, room)))
+}
+
 #[inline(always)]
-fn show(call: &Call, route: &'static Route, room: &mut [MaybeUninit<Seat>]) -> u64 {
-    let (thread, identity) = (thread::current(), call.identity);
-    let subject = Subject { route, tid: identity.tid, id: identity.id, parent_id: identity.parent_id };
-    let seats = subject.seat(thread, room);
+fn show(call: &Call, thread: &Thread, subject: Subject, seats: &mut [Seat]) -> u64 {
+    let route = subject.route;
     let mut payload: HsaApiData = arguments::empty_payload();
     // SAFETY: a `Call` holds the program's arguments.
     unsafe { arguments::fill(&mut payload, call.shape, call.arguments) };

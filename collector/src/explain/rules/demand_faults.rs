@@ -54,9 +54,13 @@ fn describe(history: &History) -> Finding {
 
     let kernel = cost.kernels.heaviest().map_or("the first kernel that uses it".into(), quoted);
     let (summary, advice) = if history.buffers == 1 {
+        let afterwards = match traffic.to_host_on_fault.count {
+            0 => "If the host never needs it, allocate it with hipMalloc.",
+            _ => "Prefetch it back in the same way before the host reads it.",
+        };
         let advice = format!(
             "Prefetch the whole buffer to the GPU with one hipMemPrefetchAsync (hsa_amd_svm_prefetch_async) before \
-             launching {kernel}. If the host never needs it, allocate it with hipMalloc."
+             launching {kernel}. {afterwards}"
         );
         ("The GPU faults a buffer in piece by piece", advice)
     } else {

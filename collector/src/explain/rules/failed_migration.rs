@@ -35,7 +35,8 @@ fn describe(history: &History) -> Finding {
             migrations(traffic.abandoned)
         ));
     }
-    evidence.push("The pages stayed where they were, so each later access crossed the bus or faulted again.".into());
+    evidence
+        .push("Pages that stay behind are reached across the bus or fault again, which is not counted here.".into());
 
     let advice = if errors.iter().any(|error| matches!(error, Errno::ENOMEM | Errno::ENOSPC)) {
         "There was no room for the pages. Free GPU memory before this point, use smaller batches, or prefetch only \

@@ -185,6 +185,7 @@ impl Gaps {
             evidence
                 .push("It was outside the recorded HSA calls: in its own code, or waiting for I/O or a peer.".into());
         }
+        evidence.extend(cost.kernels.heaviest().map(|name| format!("The GPU was waiting for {}.", quoted(name))));
         let finding = Finding::costing("idle_gpu", cost);
         let call = finding.call.clone().filter(|_| is_in_calls);
         Finding { summary: summary.into(), evidence, advice, call, ..finding }

@@ -8,7 +8,7 @@ use crate::explain::finding::{Finding, Note};
 use crate::text;
 use crate::trace::Liveness;
 
-/// A live process always has something in flight. For this long, it may be a hang.
+/// A live process always has something in flight. For this long with no GPU work ending, it may be a hang.
 const HANG_NS: u64 = 1000 * MS;
 /// Of each kind, the oldest this many are listed.
 const LISTED: u64 = 8;
@@ -18,6 +18,8 @@ pub struct Unfinished {
     tasks: Vec<Task>,
     /// By kind.
     counts: [u64; 4],
+    /// When a kernel or copy last ended.
+    progress_ns: u64,
     /// The last eviction, if it never ended.
     eviction: Option<Option<EvictionTrigger>>,
 }
@@ -28,6 +30,8 @@ impl Unfinished {
             let count = &mut self.counts[task.kind as usize];
             *count += 1;
             self.tasks.extend((*count <= LISTED).then(|| task.clone()));
+        } else if task.kind <= TaskKind::Copy {
+            self.progress_ns = self.progress_ns.max(task.end_ns);
         }
     }
 
@@ -53,11 +57,11 @@ impl Unfinished {
                 _ => (None, None),
             };
         };
-        let age_ns = last_ns.saturating_sub(oldest.start_ns);
+        let stuck_ns = last_ns.saturating_sub(oldest.start_ns.max(self.progress_ns));
         let summary = match liveness {
             Liveness::Exited | Liveness::Replaced if kernels + copies == 0 => return (None, None),
             Liveness::Exited | Liveness::Replaced => return note(format!("The process left with {work} in flight.")),
-            Liveness::Running if age_ns < HANG_NS => {
+            Liveness::Running if stuck_ns < HANG_NS => {
                 let names = super::list(self.tasks.iter().map(|task| super::quoted(&task.name)));
                 return note(format!("The process is still running, with {work} in flight: {names}."));
             }

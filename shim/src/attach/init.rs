@@ -29,7 +29,10 @@ unsafe extern "C-unwind" fn exported_init(caller: *const ()) -> u32 {
     }
 
     let found = guest::shielded(|| Some((objects::real_symbol(c"hsa_init", caller)?, super::loading::prepare())));
-    let Some((real, is_first_copy)) = found.flatten() else { return HSA_STATUS_ERROR };
+    let Some((real, is_first_copy)) = found.flatten() else {
+        guest::warn("hsa_init was called, but no HSA runtime is loaded; link -lhsa-runtime64 before -ltrace");
+        return HSA_STATUS_ERROR;
+    };
     if !is_first_copy {
         // SAFETY: `real` is the runtime's `hsa_init`.
         return unsafe { forward(&[real as u64]) } as u32;

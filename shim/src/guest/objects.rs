@@ -42,12 +42,13 @@ pub fn next_symbol(name: &CStr) -> Option<*mut ()> {
 /// `caller` is an address in the code that asked, or null; what that code links is preferred.
 pub fn real_symbol(name: &CStr, caller: *const ()) -> Option<*mut ()> {
     let is_a_tracer = |found: *mut ()| {
-        Object::at(found).is_some_and(|object| {
-            symbol_in(&object.path, c"hsatrace_instance").and_then(|mark| Object::at(mark)) == Some(object)
-        })
+        let Some(object) = Object::at(found) else { return false };
+        let defines = |mark| symbol_in(&object.path, mark).and_then(|mark| Object::at(mark)).as_ref() == Some(&object);
+        defines(c"hsatrace_instance") || defines(c"hsatrace_sdk_drop_in")
     };
     let within = |path: &CStr| symbol_in(path, name).filter(|&found| !is_a_tracer(found));
     next_symbol(name)
+        .filter(|&found| !is_a_tracer(found))
         .or_else(|| within(&Object::at(caller)?.path))
         .or_else(|| loaded_paths().iter().find_map(|path| within(path)))
 }

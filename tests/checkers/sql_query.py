@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 
 
-def connect(path: Path) -> Any:
+def connect(path: Path) -> sqlite3.Connection | duckdb.DuckDBPyConnection:
     if path.is_file():
         return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
     connection = duckdb.connect()
@@ -21,7 +21,7 @@ def connect(path: Path) -> Any:
     return connection
 
 
-def rows(cursor: Any) -> list[dict[str, Any]]:
+def rows(cursor: sqlite3.Cursor | duckdb.DuckDBPyConnection) -> list[dict[str, Any]]:
     names = [column[0] for column in cursor.description]
     return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 

@@ -233,10 +233,21 @@ pub fn write_json(value: Value, out: &mut Vec<u8>) {
         Value::Bool(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
         Value::Unsigned(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         Value::Signed(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        Value::Text(text) if !needs_escapes(text) => {
+            out.push(b'"');
+            out.extend_from_slice(text.as_bytes());
+            out.push(b'"');
+        }
         Value::Text(text) => serde_json::to_writer(out, text).expect("a vector takes any text"),
         Value::Dimensions(sizes) => serde_json::to_writer(out, &sizes).expect("a vector takes any numbers"),
         Value::Arguments(api) => write_json_arguments(api, out),
     }
+}
+
+/// With no early exit, so that it is vectorised.
+#[inline(always)]
+fn needs_escapes(text: &str) -> bool {
+    text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\'))
 }
 
 fn write_json_arguments(api: Api, out: &mut Vec<u8>) {

@@ -36,6 +36,8 @@ fn do_the_main_job(installed: &Path, home: &Scratch) -> [PathBuf; 2] {
         assert_eq!(records.iter().find(|record| record["kind"] == "kernel").unwrap().text("name"), "scale");
         assert!(print(&["report", "trace"]).contains("hsa_signal_store_relaxed"));
         print(&["export", "trace", "--format", "rocpd", "-o", "trace.db"]);
+        let throwing = collector(&["run", "-o", "thrown", "--"]).arg(program("hazards/leaves_callback.cpp"));
+        throwing.arg("throw").untraced().succeeded();
         libraries = [&["lib"][..], &["lib", "--sdk"]].map(|args| print(args).trim().into());
     });
     libraries

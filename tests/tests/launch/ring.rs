@@ -58,7 +58,9 @@ fn a_snapshot_holds_everything_so_far_and_leaves_the_trace_as_it_was() {
 
         assert_eq!(first.directory, run.trace_dir().join("snapshot-1"));
         assert_eq!(first.directory.metadata().unwrap().permissions().mode() & 0o777, 0o700);
-        assert_eq!(stored(&Trace::read(&first.directory)), numbers(0..20_000), "a snapshot does not move on");
+        let moved = run.scratch().join("moved");
+        std::fs::rename(&first.directory, &moved).unwrap();
+        assert_eq!(stored(&Trace::read(moved)), numbers(0..20_000), "a snapshot does not move on");
         assert_eq!(stored(&running.wait().succeeded().trace()), numbers(0..20_010));
     }
 }

@@ -103,6 +103,7 @@ fn slots_left_outside_by_a_kill_are_moved_in() {
         service(&["call=100", "raise=9"]).options(["--slots-dir".as_ref(), local.path().as_os_str()]).launched();
     assert_eq!(entries(local.path(), ""), [] as [PathBuf; 0]);
     assert_eq!(stored(&finished.trace()), numbers(0..100));
+    assert!(!finished.stderr.contains("may be missing"), "{}", finished.transcript());
 }
 
 #[test]

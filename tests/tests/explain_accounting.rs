@@ -61,6 +61,20 @@ fn costs(findings: &[Value]) -> Vec<(&str, u64)> {
 }
 
 #[test]
+fn an_unmap_is_put_down_to_the_kernel_that_was_running() {
+    let findings = findings(|script| {
+        script.allocate([0, 30], BASE, BLOCK);
+        script.bounce(1, BASE, BLOCK);
+        script.kernel(19, [19, 21]);
+        script.0.driver(at(20), GPU, &format!("b {} -100 @{:x}(1) {GPU:x} 0\n", at(20), BASE >> 12));
+    });
+    assert!(
+        findings[0]["evidence"].to_string().contains("unmapped from a GPU once, mostly in kernel `axpy"),
+        "{findings:?}"
+    );
+}
+
+#[test]
 fn a_migration_over_several_buffers_is_shared_by_size() {
     let findings = findings(|script| {
         script.allocate([0, 20], BASE, BLOCK);

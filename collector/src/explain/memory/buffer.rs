@@ -18,15 +18,17 @@ pub enum Cause {
     /// The driver pushed pages out of a full GPU, or had to bring those back.
     Oversubscription,
     Failure,
+    /// An instant: the time goes to the faults that follow.
+    Unmap,
 }
 
-const CAUSES: usize = 4;
+const CAUSES: usize = 5;
 
 impl Cause {
     pub fn precedence(self) -> Precedence {
         match self {
             Self::Prefetch => Precedence::Prefetch,
-            Self::Demand => Precedence::Demand,
+            Self::Demand | Self::Unmap => Precedence::Demand,
             Self::Oversubscription => Precedence::Oversubscription,
             Self::Failure => Precedence::FailedMigration,
         }
@@ -70,7 +72,6 @@ pub struct Traffic {
     pub abandoned: Moves,
     /// Faults that the driver served by moving pages.
     pub migrating_faults: u64,
-    pub unmaps: u64,
     /// The most times that one page came back to a GPU.
     pub returns: u32,
     /// Whether a prefetch brought pages back to a GPU.
@@ -91,7 +92,6 @@ impl Traffic {
         self.failed.add(other.failed);
         self.abandoned.add(other.abandoned);
         self.migrating_faults += other.migrating_faults;
-        self.unmaps += other.unmaps;
         self.returns = self.returns.max(other.returns);
         self.prefetched_back |= other.prefetched_back;
         self.gpus.extend(&other.gpus);

@@ -40,7 +40,7 @@ impl Memory {
             Detail::PageFault(fault) if selected => self.fault(event, fault, sweep),
             Detail::Migration(migration) if selected => self.migrate(event, migration, sweep),
             Detail::Migration(migration) => self.follow_departure(migration),
-            Detail::Unmap(unmap) => self.unmap(unmap, selected),
+            Detail::Unmap(unmap) => self.unmap(event.start_ns, unmap, selected.then_some(sweep)),
             _ => {}
         }
     }
@@ -121,11 +121,13 @@ impl Memory {
         }
     }
 
-    fn unmap(&mut self, unmap: &Unmap, selected: bool) {
+    fn unmap(&mut self, ns: u64, unmap: &Unmap, selected: Option<&mut Sweep>) {
         let range = range_of(unmap.start_addr, unmap.size_bytes);
-        if selected {
+        if let Some(sweep) = selected {
+            let (precedence, stalled) = (Cause::Unmap.precedence(), Stalled::Gpu(unmap.gpu_id));
+            let delay = Delay { precedence, stalled, start_ns: ns, end_ns: ns, bytes: 0 };
             for part in self.owners.divide_among_known(range.clone()).0 {
-                self.owners.buffer(part.id).paging().traffic.unmaps += 1;
+                sweep.charge(self.owners.buffer(part.id).paging().account(Cause::Unmap), delay);
             }
         }
         if unmap.trigger == UnmapTrigger::UNMAP_FROM_CPU {

@@ -50,7 +50,7 @@ fn describe(history: &History) -> Finding {
         let back = migrations(traffic.to_host_on_fault);
         evidence.push(format!("{back} brought pages back as the host touched them{}.", within(&cost.host_markers)));
     }
-    evidence.extend(unmaps(traffic));
+    evidence.extend(unmaps(history));
 
     let kernel = cost.kernels.heaviest().map_or("the first kernel that uses it".into(), quoted);
     let (summary, advice) = if history.buffers == 1 {

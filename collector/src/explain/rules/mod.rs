@@ -14,9 +14,9 @@ pub mod vm_fault;
 
 use std::collections::BTreeMap;
 
-use super::cost::Weights;
+use super::cost::{Cost, Weights};
 use super::finding::{Finding, Origin};
-use super::memory::{History, Moves, Traffic};
+use super::memory::{Cause, History, Moves};
 use crate::text;
 
 const MS: u64 = 1_000_000;
@@ -143,6 +143,11 @@ fn heaviest_times(names: &Weights) -> String {
     list(ranked.iter().take(3).map(|&(name, ns)| format!("{} ({})", quoted(name), text::duration(ns))))
 }
 
-fn unmaps(traffic: &Traffic) -> Option<String> {
-    (traffic.unmaps > 0).then(|| format!("Its pages were unmapped from a GPU {}.", times(traffic.unmaps)))
+fn unmaps(history: &History) -> Option<String> {
+    let Cost { count, kernels, markers, calls, .. } = history.cost(Cause::Unmap);
+    let places = [("kernel", kernels), ("marker", markers), ("call", calls)].into_iter();
+    let places: Vec<_> =
+        places.filter_map(|(what, names)| Some(format!("{what} {}", quoted(names.heaviest()?)))).collect();
+    let mostly = if places.is_empty() { String::new() } else { format!(", mostly in {}", list(places)) };
+    (*count > 0).then(|| format!("Its pages were unmapped from a GPU {}{mostly}.", times(*count)))
 }

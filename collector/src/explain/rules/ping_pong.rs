@@ -50,7 +50,7 @@ fn describe(history: &History) -> Finding {
     if traffic.faults > 0 {
         evidence.push(format!("The GPU stopped for {}.", text::counted(traffic.faults, "page fault", "page faults")));
     }
-    evidence.extend(unmaps(traffic));
+    evidence.extend(unmaps(history));
 
     let advice = if is_between_gpus {
         "Give each GPU its own part of the buffer, aligned to 2 MiB, and exchange the edges with explicit copies. \

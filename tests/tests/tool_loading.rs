@@ -155,3 +155,34 @@ fn the_rust_tool_counts_kernels() {
         assert!(log.starts_with("scale: 3 runs, ") && log.lines().count() == 1, "{log}");
     });
 }
+
+#[test]
+fn the_rust_wrapper_reaches_each_service_and_contains_a_panic() {
+    let (run, built) = (host(Runtime::newest()), &artefacts().directory);
+    let tool = run.scratch().join("libwrapper.so");
+    let mut rustc = std::process::Command::new("rustc");
+    rustc
+        .args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", "-o"])
+        .arg(&tool)
+        .arg("-L")
+        .arg(built.join("deps"));
+    rustc.arg(format!("--extern=hsatrace_tool={}", built.join("libhsatrace_tool.rlib").display()));
+    assert!(rustc.arg(repository().join("tests/programs/tools/wrapper.rs")).status().unwrap().success());
+
+    let run = run.env("HSATRACE_TOOLS", tool).preloaded().succeeded();
+    let expected = [
+        "\"gfx90a\"",
+        "hsa_status_string(hsa_status_t status=0) slot 5",
+        "hsa_status_string external 7 dropped 0",
+        "Ok(()) Ok(()) Ok(7)",
+    ];
+    assert_eq!(run.stdout.lines().collect::<Vec<_>>(), expected, "{}", run.transcript());
+    assert!(run.stderr.contains("goes no further"));
+}
+
+#[test]
+fn another_sdk_beside_the_drop_in_is_reported() {
+    let other = library("tools/other_sdk.c");
+    let run = host(Runtime::newest()).preload(drop_in()).preload(&other).untraced().succeeded();
+    assert!(run.stderr.contains("another rocprofiler-sdk is loaded") && run.stderr.contains(other.to_str().unwrap()));
+}

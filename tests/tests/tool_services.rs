@@ -2,7 +2,7 @@
 
 mod tool_support;
 
-use hsatrace_tests::{Build, Fields, Finished, Run, Runtime, artefacts, for_each_runtime};
+use hsatrace_tests::{Build, Fields, Finished, Run, Runtime, artefacts, for_each_runtime, library};
 use tool_support::{drop_in, linked_to, with_sdk_names};
 
 fn scenario(runtime: &Runtime, build: Build, name: &str) -> Run {
@@ -140,4 +140,12 @@ fn a_tool_and_the_trace_agree_on_ids() {
         let call = trace.only_call("hsa_signal_create");
         assert_eq!((call.int("correlation_id"), call.int("external_id")), (run.value("id"), 42));
     });
+}
+
+#[test]
+fn a_mark_reaches_the_tool_and_the_programs_own_library_through_the_drop_in() {
+    let build = linked_to(with_sdk_names(Build::new("tools/work.c")), drop_in());
+    let run = scenario(Runtime::newest(), build, "one_mark").preload(drop_in()).preload(library("tools/roctx.c"));
+    assert_eq!(passed(run.untraced()).value("marked"), 1);
+    assert_eq!(passed(run.preloaded()).value("marked"), 1);
 }

@@ -1,4 +1,4 @@
-//! The functions that `libtrace.so` has under its own prefix.
+//! The functions that `libtrace.so` has: the SDK's under its own prefix, and ROCTx.
 //!
 //! Each is a jump, so it needs no signature, and the arguments and the unwinding of the real one pass untouched.
 
@@ -93,4 +93,20 @@ forward! {
     rocprofiler_set_api_table
     rocprofiler_start_context
     rocprofiler_stop_context
+}
+
+// A tracer that this library loads comes after the program's own ROCTx library, and would not see its calls.
+forward! {
+    roctxGetThreadId
+    roctxMarkA
+    roctxNameHipDevice
+    roctxNameHipStream
+    roctxNameHsaAgent
+    roctxNameOsThread
+    roctxProfilerPause
+    roctxProfilerResume
+    roctxRangePop
+    roctxRangePushA
+    roctxRangeStartA
+    roctxRangeStop
 }

@@ -139,8 +139,8 @@ pub unsafe fn iterate(
         let (value, dereferences) =
             match (parameter.kind, returned.as_ref().filter(|outputs| outputs.present >> index & 1 != 0)) {
                 (_, Some(outputs)) => (outputs.values[index].to_string().into_bytes(), 1),
-                // SAFETY: the API has the caller pass a C string.
                 (Kind::Text, _) if word != 0 && max_dereferences > 0 => {
+                    // SAFETY: the API has the caller pass a C string.
                     (unsafe { CStr::from_ptr(word as *const c_char) }.to_bytes().into(), 1)
                 }
                 (Kind::Struct(bytes), _) => (format!("({bytes} bytes)").into_bytes(), 0),

@@ -100,14 +100,16 @@ pub static TOPICS: [Description; 20] = [
         prefixed!("MEMORY_ALLOCATION_": NONE ALLOCATE VMEM_ALLOCATE FREE VMEM_FREE),
     ),
     driver!(MigrateEvent, KFD_EVENT_PAGE_MIGRATE: PREFETCH PAGEFAULT_GPU PAGEFAULT_CPU TTM_EVICTION END),
-    driver!(FaultEvent, KFD_EVENT_PAGE_FAULT: START START_READ_FAULT START_WRITE_FAULT END_PAGE_MIGRATED END_PAGE_UPDATED),
+    driver!(FaultEvent, KFD_EVENT_PAGE_FAULT:
+        START START_READ_FAULT START_WRITE_FAULT END_PAGE_MIGRATED END_PAGE_UPDATED),
     driver!(QueueEvent, KFD_EVENT_QUEUE: EVICT_SVM EVICT_USERPTR EVICT_TTM EVICT_SUSPEND EVICT_CRIU_CHECKPOINT
         EVICT_CRIU_RESTORE RESTORE_RESCHEDULED RESTORE),
     driver!(UnmapEvent, KFD_EVENT_UNMAP_FROM_GPU: MMU_NOTIFY MMU_NOTIFY_MIGRATE UNMAP_FROM_CPU),
     describe(Topic::DroppedEvents, "KFD_EVENT_DROPPED_EVENTS", Domains::KFD, &["ROCPROFILER_KFD_EVENT_DROPPED_EVENTS"]),
     driver!(Migration, KFD_PAGE_MIGRATE: PREFETCH PAGEFAULT_GPU PAGEFAULT_CPU TTM_EVICTION),
     driver!(Fault, KFD_PAGE_FAULT: READ_FAULT_MIGRATED READ_FAULT_UPDATED WRITE_FAULT_MIGRATED WRITE_FAULT_UPDATED),
-    driver!(Eviction, KFD_QUEUE: EVICT_SVM EVICT_USERPTR EVICT_TTM EVICT_SUSPEND EVICT_CRIU_CHECKPOINT EVICT_CRIU_RESTORE),
+    driver!(Eviction, KFD_QUEUE:
+        EVICT_SVM EVICT_USERPTR EVICT_TTM EVICT_SUSPEND EVICT_CRIU_CHECKPOINT EVICT_CRIU_RESTORE),
 ];
 
 const fn describe(topic: Topic, name: &str, domain: Domains, operations: &'static [&'static str]) -> Description {
@@ -119,10 +121,17 @@ const fn describe(topic: Topic, name: &str, domain: Domains, operations: &'stati
 
 const fn number_in(names: &[&str], name: &str) -> u32 {
     let mut number = names.len() - 1;
-    while number > 0 && !names[number].as_bytes().eq_ignore_ascii_case(name.as_bytes()) {
+    while number > 0 && !is_same(names[number].as_bytes(), name.as_bytes()) {
         number -= 1;
     }
     number as u32
+}
+
+const fn is_same(left: &[u8], right: &[u8]) -> bool {
+    match (left, right) {
+        ([first, left @ ..], [second, right @ ..]) => *first == *second && is_same(left, right),
+        _ => left.len() == right.len(),
+    }
 }
 
 const fn functions(table: Range<usize>) -> &'static [&'static str] {

@@ -83,7 +83,8 @@ impl Event {
     pub fn name(&self) -> &'static str {
         let mut name = std::ptr::null();
         let _ = call!(hsatrace_query_callback_tracing_kind_operation_name(
-            self.0.kind => CallbackKind, self.0.operation => i32, &mut name => &mut *const c_char, None => Option<&mut u64>
+            self.0.kind => CallbackKind, self.0.operation => i32, &mut name => &mut *const c_char,
+                None => Option<&mut u64>
         ));
         // SAFETY: a name lasts as long as the process.
         unsafe { text(name) }

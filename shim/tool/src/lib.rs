@@ -98,7 +98,8 @@ pub fn agents() -> Result<Vec<Agent>, Status> {
         count: usize,
         agents: *mut c_void,
     ) -> Status {
-        // SAFETY: the list has that many agents, which last for ever with their names, and `agents` is the vector below.
+        // SAFETY: the list has that many agents, which last for ever with their names, and `agents` is the vector
+        // below.
         unsafe {
             let found = std::slice::from_raw_parts(list, count)
                 .iter()
@@ -109,6 +110,7 @@ pub fn agents() -> Result<Vec<Agent>, Status> {
     }
     let mut agents: Vec<Agent> = Vec::new();
     let (size, data) = (size_of::<abi::AgentInfo>(), (&raw mut agents).cast());
-    call!(hsatrace_query_available_agents(abi::AGENT_VERSION => u32, collect => Collect, size => usize, data => *mut c_void))?;
+    call!(hsatrace_query_available_agents(abi::AGENT_VERSION => u32, collect => Collect, size => usize,
+        data => *mut c_void))?;
     Ok(agents)
 }

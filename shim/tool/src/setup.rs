@@ -107,7 +107,8 @@ impl Setup {
         buffer: Buffer,
     ) -> Result<(), Status> {
         call!(hsatrace_configure_buffer_tracing_service(
-            context.0 => u64, kind => BufferKind, operations.as_ptr() => *const i32, operations.len() => usize, buffer.0 => u64
+            context.0 => u64, kind => BufferKind, operations.as_ptr() => *const i32, operations.len() => usize,
+                buffer.0 => u64
         ))
     }
 

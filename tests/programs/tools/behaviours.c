@@ -16,7 +16,8 @@ static hsatrace_callback_tracing_cb_t callback = keep_event;
 static hsatrace_buffer_tracing_cb_t delivery = keep_records;
 
 static void with_callbacks(void) {
-    for (int kind = HSATRACE_CALLBACK_TRACING_HSA_CORE_API; kind <= HSATRACE_CALLBACK_TRACING_HSA_FINALIZE_EXT_API; kind++)
+    for (int kind = HSATRACE_CALLBACK_TRACING_HSA_CORE_API; kind <= HSATRACE_CALLBACK_TRACING_HSA_FINALIZE_EXT_API;
+        kind++)
         call_back(kind, callback);
 }
 

@@ -68,7 +68,8 @@ SCENARIO(raw_events_have_the_sdks_operations_and_agents) {
     simkfd_unmap(800, PAGES, BYTES, GPU, SIMKFD_UNMAP_FROM_CPU);
     REQUIRE(NEXT(event_unmap_from_gpu, EVENT_UNMAP_FROM_GPU, UNMAP_FROM_CPU)->end_address.ptr == PAGES + BYTES);
 
-    const char *line = "e 900 -1 17\n";
+    char line[64];
+    sprintf(line, "e 900 -%d 17\n", getpid());
     simkfd_raw(GPU, line, strlen(line));
     hsatrace_buffer_tracing_kfd_event_dropped_events_record_t *drop = next(KIND(EVENT_DROPPED_EVENTS), 0);
     REQUIRE(drop->timestamp == 900 && drop->count == 17);

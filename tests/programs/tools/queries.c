@@ -45,7 +45,8 @@ static void misuse_set_up(void) {
 
     FAILS(CONTEXT_NOT_FOUND, hsatrace_create_buffer(no_context, 64, 0, DISCARD, discard, NULL, &buffer));
     FAILS(INVALID_ARGUMENT, hsatrace_create_buffer(context, 0, 0, DISCARD, discard, NULL, &buffer));
-    FAILS(INVALID_ARGUMENT, hsatrace_create_buffer(context, 64, 0, HSATRACE_BUFFER_POLICY_NONE, discard, NULL, &buffer));
+    FAILS(INVALID_ARGUMENT, hsatrace_create_buffer(context, 64, 0, HSATRACE_BUFFER_POLICY_NONE, discard, NULL,
+        &buffer));
     FAILS(INVALID_ARGUMENT, hsatrace_create_buffer(context, 64, 0, DISCARD, NULL, NULL, &buffer));
     FAILS(INVALID_ARGUMENT, hsatrace_create_buffer(context, 64, 0, DISCARD, discard, NULL, NULL));
     create_buffer(SIZE_MAX, SIZE_MAX, LOSSLESS, discard);
@@ -168,7 +169,8 @@ SCENARIO(every_kind_operation_and_status_has_a_name) {
     FAILS(OPERATION_NOT_FOUND, hsatrace_query_callback_tracing_kind_operation_name(CALLS, 125, NULL, NULL));
 
     for (int status = 1; status < HSATRACE_STATUS_LAST; status++)
-        REQUIRE(strstr(hsatrace_get_status_name(status), "_STATUS_") && strlen(hsatrace_get_status_string(status)) >= 8);
+        REQUIRE(strstr(hsatrace_get_status_name(status), "_STATUS_") &&
+            strlen(hsatrace_get_status_string(status)) >= 8);
     REQUIRE(strcmp(hsatrace_get_status_string(HSATRACE_STATUS_SUCCESS), "Success") == 0);
     REQUIRE(strstr(hsatrace_get_status_name(HSATRACE_STATUS_ERROR_BUFFER_BUSY), "_STATUS_ERROR_BUFFER_BUSY"));
     REQUIRE(!hsatrace_get_status_name(HSATRACE_STATUS_LAST) && !hsatrace_get_status_string(HSATRACE_STATUS_LAST));

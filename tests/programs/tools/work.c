@@ -69,7 +69,8 @@ SCENARIO(code_objects_name_the_kernels_of_dispatches) {
     uint64_t kernel = find_kernel(executable, gpu, "scale");
     REQUIRE(shown_count == 4 && is(0, HSATRACE_CODE_OBJECT_LOAD, ENTER) && is(3, SYMBOL, ENTER));
     REQUIRE(shown[0].object.hsa_agent.handle == gpu.handle && is_agent(shown[0].object.agent_id, GPU_INDEX));
-    REQUIRE(strstr(shown[0].object.uri, "kernels.hsaco") && kernel - shown[0].object.load_base < shown[0].object.load_size);
+    REQUIRE(strstr(shown[0].object.uri, "kernels.hsaco") &&
+        kernel - shown[0].object.load_base < shown[0].object.load_size);
     size_t scale = 1;
     while (shown[scale].symbol.kernel_object != kernel) REQUIRE(++scale < 4);
     REQUIRE(shown[scale].symbol.code_object_id == shown[0].object.code_object_id);
@@ -170,4 +171,10 @@ SCENARIO(a_marker_range_lasts_from_its_push_to_its_pop) {
     REQUIRE(record_count == 3 && records[2].call.operation == HSATRACE_MARKER_CORE_RANGE_API_ID_roctxProcessRangeA);
     REQUIRE(records[1].call.start_timestamp <= records[0].call.start_timestamp);
     REQUIRE(records[1].call.end_timestamp >= records[0].call.end_timestamp);
+}
+
+SCENARIO(one_mark) {
+    follow(CALLBACKS(MARKER_CORE_API), RECORDS(MARKER_CORE_API));
+    ROCTX(MarkA, void, const char *)("marked 1");
+    REQUIRE(shown_count == 2);
 }

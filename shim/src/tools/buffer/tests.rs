@@ -39,7 +39,8 @@ fn a_writer_that_cannot_wait_uses_the_slack_and_then_counts_its_drops() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(3), failure_persistence: None,
+        ..Default::default() })]
 
     #[test]
     fn every_record_is_delivered_in_its_writers_order_or_counted(

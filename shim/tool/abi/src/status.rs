@@ -16,7 +16,8 @@ macro_rules! statuses {
             /// The constant's name in C, and a sentence. None for an unknown number.
             pub fn describe(self) -> Option<(&'static CStr, &'static CStr)> {
                 match self.0 {
-                    $($number => Some((const { c_text(concat!("HSATRACE_STATUS_", stringify!($name), "\0")) }, $meaning)),)+
+                    $($number => Some((const { c_text(concat!("HSATRACE_STATUS_", stringify!($name), "\0")) },
+                        $meaning)),)+
                     _ => None,
                 }
             }

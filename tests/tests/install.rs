@@ -77,6 +77,10 @@ fn cargo_install_gives_a_binary_that_carries_its_libraries() {
     // Kept between runs, so that only our own crates are built again.
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
     let source = commit_working_tree(&kept.join("source.git"));
+    // Cargo takes a git checkout for unchanging, and would reuse what it built from an earlier one.
+    let mut clean = Command::new(env!("CARGO"));
+    clean.args("clean --release --package hsatrace --package hsatrace-format --package kfd".split(' '));
+    output(clean.arg("--target-dir").arg(kept.join("target")).current_dir(repository()));
     let (root, home) = (Scratch::new(), Scratch::new());
     let mut install = Command::new(env!("CARGO"));
     install.args(["install", "--locked", "--git", &source]).arg("--root").arg(root.path());

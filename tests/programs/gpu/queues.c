@@ -141,8 +141,11 @@ static void killed_in_handler(void) {
 
 /* Nothing tells the program, or the tracer, that the kernels have finished. */
 static void never_waits(void) {
+    /* ROCr 5 has run a kernel of its own to load the code object. */
+    while (simkfd_kernels_completed() < simkfd_kernels_started()) sched_yield();
+    uint64_t earlier = simkfd_kernels_completed();
     dispatch_fifty(NO_SIGNAL);
-    while (simkfd_kernels_completed() < 50) sched_yield();
+    while (simkfd_kernels_completed() < earlier + 50) sched_yield();
     print_value("completed", 50);
     wait_for_test();
 }

@@ -30,6 +30,29 @@ pub struct Stream {
     pub descriptor: Descriptor,
 }
 
+/// An ordinary thread can take longer to wake than a FIFO takes to fill, so in a storm of events it stays awake.
+#[derive(Default)]
+struct Storm {
+    close_reads: u32,
+    last_read_ns: u64,
+}
+
+impl Storm {
+    const GAP_NS: u64 = 200_000;
+    const READS: u32 = 8;
+
+    fn count_read(&mut self) {
+        let now_ns = clock_ns(libc::CLOCK_MONOTONIC);
+        let is_close = now_ns - self.last_read_ns < Self::GAP_NS;
+        *self =
+            Self { close_reads: if is_close { self.close_reads.saturating_add(1) } else { 0 }, last_read_ns: now_ns };
+    }
+
+    fn is_raging(&self) -> bool {
+        self.close_reads >= Self::READS && clock_ns(libc::CLOCK_MONOTONIC) - self.last_read_ns < Self::GAP_NS
+    }
+}
+
 pub struct Drain {
     streams: Vec<Stream>,
     feed: Option<Feed>,
@@ -60,19 +83,22 @@ impl Drain {
 
     pub fn run(mut self) {
         // The way to tools may spin on a thread of ordinary priority, which this one must then not starve.
-        if self.feed.is_none() {
-            ask_for_real_time();
+        let is_real_time = self.feed.is_none() && ask_for_real_time();
+        if !is_real_time {
+            ask_for_short_turns();
         }
-        let timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
+        let idle_timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
+        let mut storm = Storm::default();
         loop {
+            let timeout_ms = if !is_real_time && storm.is_raging() { 0 } else { idle_timeout_ms };
             // SAFETY: the pointer and the count are those of the vector.
             let ready = unsafe { libc::poll(self.watches.as_mut_ptr(), self.watches.len() as _, timeout_ms) };
             if ready < 0 {
                 std::thread::sleep(WITHOUT_POLL);
             }
             for index in 0..self.streams.len() {
-                if ready < 0 || self.watches[index].revents != 0 {
-                    self.read(index);
+                if (ready < 0 || self.watches[index].revents != 0) && self.read(index) {
+                    storm.count_read();
                 }
             }
             let may_be_asked = ready <= 0 || self.watches[self.streams.len()].revents != 0;
@@ -143,7 +169,21 @@ impl Drain {
 }
 
 /// A FIFO can fill sooner than an ordinary thread gets its turn. Most users may not have this, and go without.
-fn ask_for_real_time() {
+fn ask_for_real_time() -> bool {
     // SAFETY: the parameter is valid, and only the calling thread is affected.
-    unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) };
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) == 0 }
+}
+
+/// From Linux 6.12, any thread may trade the length of its turns for getting them sooner. Older kernels ignore this.
+fn ask_for_short_turns() {
+    const SHORTEST_TURN_NS: u64 = 100_000;
+    let bytes = size_of::<libc::sched_attr>();
+    // SAFETY: the attributes are plain data of the size given, and only the calling thread is affected.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, bytes, 0) == 0 {
+            attributes.sched_runtime = SHORTEST_TURN_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
 }

@@ -103,6 +103,11 @@ fn poll(stop: &AtomicBool) {
     }
 }
 
+#[inline]
+pub fn is_work_in_flight() -> bool {
+    queues::any_watched() || transfers::are_running()
+}
+
 /// Records the work whose end the calling thread may just have seen. With none, it takes no lock.
 #[inline]
 pub fn catch_up() {

@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 
 use super::api::{self, ERROR, Function, Handle, SUCCESS, SignalHandler, Status, call, hook_each};
-use super::completion::catch_up;
+use super::completion::{catch_up, is_work_in_flight};
 use super::state::privately;
 use super::{times, transfers};
 
@@ -27,6 +27,7 @@ pub fn hook() {
 
 macro_rules! observer {
     ($name:ident as $type:ty, ($($argument:ident: $argument_type:ty),*) -> $result:ty) => {
+        #[inline(never)]
         unsafe extern "C-unwind" fn $name<const FUNCTION: u16>($($argument: $argument_type),*) -> $result {
             // SAFETY: the hook is installed only on functions of its type, and passes on the program's arguments.
             let result = unsafe {
@@ -38,10 +39,21 @@ macro_rules! observer {
     };
 }
 
-observer!(load as Load, (signal: Handle) -> i64);
+observer!(load_and_catch_up as Load, (signal: Handle) -> i64);
 observer!(wait as Wait, (signal: Handle, condition: u32, value: i64, timeout: u64, hint: u32) -> i64);
 observer!(wait_for_group as WaitForGroup, (group: Handle, conditions: u64, values: u64, hint: u32, signal: u64, value: u64) -> Status);
 observer!(wait_for_many as WaitForMany, (count: u32, signals: u64, conditions: u64, values: u64, timeout: u64, hint: u32, found: u64) -> u32);
+
+/// Programs spin on these, so with no work in flight, as while paused, the hook is only a jump.
+unsafe extern "C-unwind" fn load<const FUNCTION: u16>(signal: Handle) -> i64 {
+    // SAFETY: as in `observer!`.
+    unsafe {
+        match Function::<Load>::numbered(FUNCTION).real() {
+            Some(real) if !is_work_in_flight() => real(signal),
+            _ => load_and_catch_up::<FUNCTION>(signal),
+        }
+    }
+}
 
 struct Handler {
     function: SignalHandler,

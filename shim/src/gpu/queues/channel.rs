@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use hsatrace_format::records;
@@ -26,6 +26,8 @@ const OLDEST: usize = 256;
 
 /// The head of a list that only grows, so that any thread can walk it with no lock. Closed channels are used again.
 static FIRST: PerProcess<OnceLock<&'static Channel>> = PerProcess::new();
+/// How many signals are being watched, in all channels.
+static WATCHED: AtomicUsize = AtomicUsize::new(0);
 static QUEUE_IDS: Ids = Ids::new();
 
 #[derive(Default)]
@@ -92,6 +94,19 @@ pub unsafe fn open(queue: *mut Queue, gpu: &Agent, place: Place) -> Option<()> {
     Some(())
 }
 
+#[inline]
+pub fn any_watched() -> bool {
+    WATCHED.load(Ordering::Acquire) != 0
+}
+
+fn watch(place: &AtomicU64, signal: u64) {
+    match (place.swap(signal, Ordering::Release), signal) {
+        (0, 1..) => _ = WATCHED.fetch_add(1, Ordering::Release),
+        (1.., 0) => _ = WATCHED.fetch_sub(1, Ordering::Release),
+        _ => {}
+    }
+}
+
 fn claim() -> &'static Channel {
     let mut link = FIRST.get_or_init(OnceLock::new);
     loop {
@@ -129,7 +144,7 @@ impl Channel {
             dispatch.rewrite(packet, rewritten);
             for watched in &self.watched[..if dispatch.is_relayed() { 2 } else { 1 }] {
                 if watched.load(Ordering::Relaxed) == 0 {
-                    watched.store(dispatch.signal.handle(), Ordering::Release);
+                    watch(watched, dispatch.signal.handle());
                 }
             }
             launched.push_back(dispatch);
@@ -163,7 +178,7 @@ impl Channel {
         let mut intake = lock(&self.intake);
         let left = || running.dispatches.iter().chain(&intake.launched).take(OLDEST);
         for (watched, dispatch) in self.watched.iter().zip([left().next(), left().find(|left| left.is_relayed())]) {
-            watched.store(dispatch.map_or(0, |dispatch| dispatch.signal.handle()), Ordering::Release);
+            watch(watched, dispatch.map_or(0, |dispatch| dispatch.signal.handle()));
         }
         let outlook = if left().next().is_some() { Outlook::Busy } else { Outlook::Idle };
         let is_backed_up = intake.backlog.as_mut().and_then(Backlog::drain).is_some();
@@ -196,7 +211,7 @@ impl Channel {
         let mut running = lock(&self.running);
         let Running { dispatches, relayed } = std::mem::take(&mut *running);
         let launched = std::mem::take(&mut *lock(&self.intake)).launched;
-        self.watched.iter().for_each(|watched| watched.store(0, Ordering::Release));
+        self.watched.iter().for_each(|watched| watch(watched, 0));
         let unfinished = dispatches.into_iter().chain(launched).map(Dispatch::abandon);
         let signals = unfinished.chain(relayed.map(|(_, signal)| signal)).collect();
         self.is_open.store(false, Ordering::Release);

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 
 use channel::Channel;
+pub use channel::any_watched;
 
 use super::agents;
 use super::api::{self, Handle, Queue, SUCCESS, Status, call};

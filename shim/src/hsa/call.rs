@@ -11,6 +11,7 @@ use crate::{guest, session, tools};
 pub type Forward = unsafe fn(&[u64]) -> u64;
 
 /// A call that is about to be made.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub shape: &'static Shape<'static>,
     /// Raw registers: see [`Kind::widen`]. A structure passed by value is given by its address.
@@ -64,6 +65,24 @@ pub unsafe fn traced<const N: usize>(
     unsafe { general(shape, &{ arguments }, forward, frame) }
 }
 
+/// The path of a call that only tools want. It has a copy for each number of arguments, with no loops.
+///
+/// # Safety
+/// As for [`traced`].
+#[inline(never)]
+pub unsafe fn watched<const N: usize>(
+    shape: &'static Shape,
+    arguments: &[u64; N],
+    forward: Forward,
+    frame: usize,
+) -> u64 {
+    match calls::try_open_outermost(frame) {
+        Some(identity) => tools::around_call(&Call { shape, arguments, identity, mode: ACTIVE | WATCH, forward }),
+        // SAFETY: by the caller's word.
+        None => unsafe { general(shape, arguments, forward, frame) },
+    }
+}
+
 /// # Safety
 /// As for [`traced`].
 #[inline(never)]
@@ -76,7 +95,7 @@ pub unsafe fn general(shape: &'static Shape, arguments: &[u64], forward: Forward
     if mode & (RECORD | WATCH) != 0 {
         if let Some(identity) = calls::open(frame) {
             let call = Call { shape, arguments, identity, mode, forward };
-            return if mode & WATCH != 0 { tools::around_call(call) } else { call.make().result };
+            return if mode & WATCH != 0 { tools::around_call(&call) } else { call.make().result };
         }
         if let Some(store) = store::current().filter(|_| mode & RECORD != 0) {
             store.count_lost_call();
@@ -110,13 +129,13 @@ impl Call<'_> {
     }
 
     #[inline(never)]
-    fn make_recorded(&self) -> Outcome {
+    fn make_recorded(self) -> Outcome {
         if self.mode & FOLD != 0 {
             let (start_ns, result) = (record::now_ns(), self.forward());
             let end_ns = calls::poll(self.identity, self.shape, start_ns, self.arguments, result);
             return Outcome { result, times_ns: end_ns.map(|end_ns| (start_ns, end_ns)) };
         }
-        // SAFETY: a `Call` is made only in `general`, from the program's arguments.
+        // SAFETY: a `Call` is made only in this module, from the program's arguments.
         let (texts, count) = unsafe { texts(self.shape, self.arguments) };
         let Some(start_ns) = calls::entry(self.identity, self.shape, self.arguments, &texts[..count]) else {
             return self.make_unrecorded();
@@ -139,7 +158,7 @@ impl Call<'_> {
 
     #[inline(always)]
     fn forward(&self) -> u64 {
-        // SAFETY: a `Call` is made only in `general`, from the program's arguments.
+        // SAFETY: a `Call` is made only in this module, from the program's arguments.
         closing_on_unwind(self.identity.depth, || unsafe { (self.forward)(self.arguments) })
     }
 }

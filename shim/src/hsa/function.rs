@@ -63,9 +63,19 @@ macro_rules! wrapper {
                 unsafe { call::traced(&SHAPES[$number], [$($argument.to_word()),*], forward, frame) }
             }
 
-            // SAFETY: both are given the program's own arguments.
+            #[inline(never)]
+            unsafe extern "C-unwind" fn watched($($argument: $type,)* frame: usize) -> u64 {
+                // SAFETY: as above.
+                unsafe { call::watched(&SHAPES[$number], &[$($argument.to_word()),*], forward, frame) }
+            }
+
+            // SAFETY: each is given the program's own arguments.
             unsafe {
-                if modes::of($number) == modes::ACTIVE { forward(&[$($argument.to_word()),*]) } else { traced($($argument,)* guest::frame()) }
+                let mode = modes::of($number);
+                if mode == modes::ACTIVE {
+                    return forward(&[$($argument.to_word()),*]);
+                }
+                if mode == modes::ACTIVE | modes::WATCH { watched($($argument,)* guest::frame()) } else { traced($($argument,)* guest::frame()) }
             }
         }
     };

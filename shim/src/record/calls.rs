@@ -50,6 +50,20 @@ pub fn fast_exit(id: u64, shape: &'static Shape, result: u64, outputs: impl Fn()
     }
 }
 
+/// As [`open`], or nothing if the call is nested or hidden, or the thread's lane is not ready.
+#[inline(always)]
+pub fn try_open_outermost(frame: usize) -> Option<Identity> {
+    let local = local::current();
+    with_idle_lane(
+        local,
+        #[inline(always)]
+        |lane| {
+            let is_ready = lane.depth == 0 && lane.next_id != lane.ids_end && local.quiet.get().is_null();
+            if is_ready { Some(lane.open_call(frame)) } else { None }
+        },
+    )
+}
+
 /// Gives a call its ids. [`exit`] or [`close`] must follow.
 #[inline]
 pub fn open(frame: usize) -> Option<Identity> {

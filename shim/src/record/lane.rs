@@ -56,7 +56,7 @@ pub struct Identity {
 }
 
 impl Lane {
-    #[inline]
+    #[inline(always)]
     pub fn take_id(&mut self) -> u64 {
         if self.next_id == self.ids_end {
             self.next_id = NEXT_ID_BLOCK.fetch_add(ID_BLOCK, Ordering::Relaxed);
@@ -68,7 +68,7 @@ impl Lane {
     }
 
     /// The innermost call that is still on the stack above `frame`, or 0.
-    #[inline]
+    #[inline(always)]
     pub fn enclosing_call(&mut self, frame: usize) -> u64 {
         while let Some(call) = self.open_calls[..(self.depth as usize).min(MAX_DEPTH)].last() {
             if call.frame > frame + SAME_FRAME_BYTES {
@@ -80,7 +80,7 @@ impl Lane {
     }
 
     /// Gives a call its id and makes it the innermost, until `depth` is set back to the identity's.
-    #[inline]
+    #[inline(always)]
     pub fn open_call(&mut self, frame: usize) -> Identity {
         let parent_id = self.enclosing_call(frame);
         let identity = Identity { tid: self.tid, id: self.take_id(), parent_id, depth: self.depth };

@@ -19,9 +19,13 @@ pub use pending::Pending;
 use crate::{guest, session};
 
 /// `CLOCK_BOOTTIME`, from the clock that stamps this thread's calls.
-#[inline]
+#[inline(always)]
 pub fn now_ns() -> u64 {
-    lane::with_lane(|lane| lane.clock.now_ns()).unwrap_or_else(|| guest::clock_ns(libc::CLOCK_BOOTTIME))
+    lane::with_lane(
+        #[inline(always)]
+        |lane| lane.clock.now_ns(),
+    )
+    .unwrap_or_else(|| guest::clock_ns(libc::CLOCK_BOOTTIME))
 }
 
 /// What the work that a thread starts now is tied to.

@@ -1,6 +1,7 @@
 //! A call's arguments in its payload: where each is, and how it prints.
 
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
 use hsatrace_format::schema::{Kind, MAX_PARAMETERS, Parameter, Schema, Shape};
@@ -45,9 +46,15 @@ pub const fn empty_payload<const WORDS: usize>() -> ApiData<WORDS> {
 /// # Safety
 /// `arguments` are the program's arguments to the function.
 #[inline(always)]
-pub unsafe fn fill(payload: &mut HsaApiData, shape: &Shape, arguments: &[u64]) {
-    let start = payload.args.as_mut_ptr().cast::<u8>();
-    for ((&kind, &word), &offset) in shape.parameters.iter().zip(arguments).zip(&OFFSETS[usize::from(shape.function)]) {
+pub unsafe fn fill(payload: &mut MaybeUninit<HsaApiData>, shape: &Shape, arguments: &[u64]) {
+    let payload = payload.as_mut_ptr();
+    // SAFETY: the fields are inside the payload.
+    let start = unsafe {
+        ((*payload).size, (*payload).retval) = (size_field::<HsaApiData>(), 0);
+        (&raw mut (*payload).args).cast::<u8>()
+    };
+    let kinds = shape.parameters.get(..arguments.len()).unwrap_or_default();
+    for ((&kind, &word), &offset) in kinds.iter().zip(arguments).zip(&OFFSETS[usize::from(shape.function)]) {
         // SAFETY: the offsets were checked against the payload's size. The upper bytes of a narrow value's register
         // land where the next parameter is then written, or in padding. A structure's word is its address.
         unsafe {

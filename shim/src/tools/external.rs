@@ -6,6 +6,9 @@ use std::sync::{Mutex, OnceLock};
 use super::lock;
 use super::thread::{self, Thread};
 
+/// Most tools never push an id, and need not look for one.
+static ANY_STACK: AtomicBool = AtomicBool::new(false);
+
 /// One thread's stacks, as a list that only grows. Any thread may push and pop; reading a top takes no lock.
 #[derive(Default)]
 pub struct Stacks(OnceLock<Box<Stack>>);
@@ -53,11 +56,17 @@ pub fn top(current: &Thread, tid: u32, context: u64) -> u64 {
     fn top_of_other(tid: u32, context: u64) -> Option<u64> {
         thread::shared_of(tid).external_ids.top(context)
     }
+    if !ANY_STACK.load(Ordering::Relaxed) {
+        return 0;
+    }
     let own = if tid == current.tid { current.shared.external_ids.top(context) } else { top_of_other(tid, context) };
     own.or_else(|| current.main_thread.external_ids.top(context)).unwrap_or(0)
 }
 
 pub fn change<R>(context: u64, tid: u32, change: impl FnOnce(&mut Vec<u64>) -> R) -> R {
+    if !ANY_STACK.load(Ordering::Relaxed) {
+        ANY_STACK.store(true, Ordering::Relaxed);
+    }
     match thread::current() {
         own if own.tid == tid => own.shared.external_ids.change(context, change),
         _ => thread::shared_of(tid).external_ids.change(context, change),

@@ -1,5 +1,7 @@
 //! HSA calls. No frame here holds a lock or has a destructor, so exceptions and `longjmp` pass through.
 
+use std::mem::MaybeUninit;
+
 use hsatrace_tool_abi::{HsaApiData, PHASE_EXIT};
 
 use crate::hsa::call::{Call, Outcome};
@@ -9,27 +11,28 @@ use crate::tools::audience::{Seat, Subject, with_room};
 use crate::tools::thread::{self, Thread};
 use crate::tools::{arguments, routes};
 
-#[inline(never)]
-pub fn around_call(call: Call) -> u64 {
+#[inline(always)]
+pub fn around_call(call: &Call) -> u64 {
     let Some(route) = routes::of_function(call.shape.function) else { return call.make().result };
     let (thread, identity) = (thread::current(), call.identity);
     let subject = Subject { route, tid: identity.tid, id: identity.id, parent_id: identity.parent_id };
     match route.subscribers {
         // The usual case has a copy of its own, with no loops.
-        [only] if only.context.is_active() => show(&call, thread, subject, &mut [subject.new_seat(thread, only)]),
-        _ => show_to_several(&call, thread, subject),
+        [only] if only.context.is_active() => show(call, thread, subject, &mut [subject.new_seat(thread, only)]),
+        _ => show_to_several(*call, thread, subject),
     }
 }
 
 #[inline(never)]
-fn show_to_several(call: &Call, thread: &Thread, subject: Subject) -> u64 {
-    with_room(subject.route, |room| show(call, thread, subject, subject.seat(thread, room)))
+fn show_to_several(call: Call, thread: &Thread, subject: Subject) -> u64 {
+    with_room(subject.route, |room| show(&call, thread, subject, subject.seat(thread, room)))
 }
 
 #[inline(always)]
 fn show(call: &Call, thread: &Thread, subject: Subject, seats: &mut [Seat]) -> u64 {
     let route = subject.route;
-    let mut payload: HsaApiData = arguments::empty_payload();
+    // Zeroing the room for other functions' arguments would be a tenth of a callback's cost.
+    let mut payload = MaybeUninit::<HsaApiData>::uninit();
     // SAFETY: a `Call` holds the program's arguments.
     unsafe { arguments::fill(&mut payload, call.shape, call.arguments) };
     subject.enter(thread, seats, &mut payload);
@@ -43,7 +46,8 @@ fn show(call: &Call, thread: &Thread, subject: Subject, seats: &mut [Seat]) -> u
         })
     });
 
-    payload.retval = call.shape.result.widen(result);
+    // SAFETY: the field is inside the payload.
+    unsafe { (*payload.as_mut_ptr()).retval = call.shape.result.widen(result) };
     subject.call_back(thread, seats, PHASE_EXIT, &mut payload);
     if let Some((start_ns, end_ns)) = times_ns {
         subject.append_call(seats, start_ns, end_ns);

@@ -1,11 +1,10 @@
 """What following kernels and driver events costs, and what the drain loses."""
 
-import json
 import os
-import subprocess
 from functools import partial
+from pathlib import Path
 
-from machine import RELEASE, Figures, Machine, Words
+from machine import Figures, Machine, Words
 from results import Cases, Results, Targets, number, print_table
 
 HIPCC = ["hipcc", "--offload-arch=gfx90a", "-O2", "-fPIC", "-c", "-x", "hip"]
@@ -29,17 +28,19 @@ def dispatch(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
     targets.at_most("ns added to a dispatch", added, 2000 * targets.slowness)
 
 
-def hip(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
+def hip_program(machine: Machine) -> Path:
     program = machine.scratch / "launches"
     link: Words = ["g++", machine.build("bench/launches.hip", compiler=HIPCC), "-o", program, f"-L{machine.libraries}"]
     machine.run([*link, "-Wl,--allow-shlib-undefined", "-lamdhip64"], {})
+    return program
+
+
+def hip(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
+    program = hip_program(machine)
 
     def traced(steps: int, domains: str = "all") -> Figures:
         figures = machine.traced([program, steps], SIMKFD_KERNEL_US="0", HSATRACE_TRACE=domains)
-        report = subprocess.run(
-            [RELEASE / "hsatrace", "report", machine.output, "--json"], capture_output=True, check=True
-        )
-        return figures | {"calls": json.loads(report.stdout)["capture"]["counts"]["api"]}
+        return figures | {"calls": machine.record_counts()["api"]}
 
     cases: Cases = {
         "untraced": partial(machine.untraced, [program, 2000], SIMKFD_KERNEL_US="0"),

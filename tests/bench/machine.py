@@ -1,5 +1,6 @@
 """Builds the benchmark programs and runs them on the real runtime over the simulated driver."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -53,6 +54,11 @@ class Machine:
 
     def collector(self, *words: str | Path) -> Figures:
         return self.run([RELEASE / "hsatrace", *words], {})
+
+    def record_counts(self) -> dict[str, int]:
+        """How many records of each domain the last traced run made."""
+        words: list[str | Path] = [RELEASE / "hsatrace", "report", self.output, "--json"]
+        return dict(json.loads(subprocess.run(words, capture_output=True, check=True).stdout)["capture"]["counts"])
 
     def clear_output(self) -> None:
         shutil.rmtree(self.output, ignore_errors=True)

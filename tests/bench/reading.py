@@ -3,9 +3,13 @@
 import shutil
 from functools import partial
 
+import gpu_work
 import peers
 from machine import REPOSITORY, Figures, Machine, Words
 from results import Cases, Results, Targets, number, print_table
+
+# Million records a second: what must be reached, and the aim.
+RATE_TARGETS = {"report": (20, 50), "perfetto": (3, 10), "parquet": (3, 10)}
 
 
 def export(machine: Machine, form: str) -> Figures:
@@ -18,33 +22,39 @@ def export(machine: Machine, form: str) -> Figures:
 
 
 def collector(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:
+    program = machine.program("calls.c")
+    workloads: list[tuple[str, Words, list[str]]] = [
+        ("stores", [program, "store", calls // 2, 2], ["jsonl", "csv", "rocpd"]),
+        ("stores", [program, "store", 5 * calls, 2], []),
+        ("HIP's mix", [gpu_work.hip_program(machine), calls // 100], []),
+    ]
     rows = []
     rates = {}
-    for size, forms in [(calls, ["jsonl", "csv", "rocpd"]), (10 * calls, [])]:
-        machine.traced([machine.program("calls.c"), "store", size // 2, 2])
+    for workload, words, other_forms in workloads:
+        machine.traced(words, SIMKFD_KERNEL_US="0")
+        size = sum(machine.record_counts().values())
         cases: Cases = {
             "report": partial(machine.collector, "report", machine.output),
-            "explain": partial(machine.collector, "explain", machine.output),
-            **{form: partial(export, machine, form) for form in ["perfetto", "parquet", *forms]},
+            **{form: partial(export, machine, form) for form in ["perfetto", "parquet", *other_forms]},
         }
         results = Results(cases, min(rounds, 3))
         for name in cases:
-            rates[name] = size / results.median(name, "seconds") / 1e6
+            rate = rates[name, workload] = size / results.median(name, "seconds") / 1e6
             written = results.samples[name][0].get("bytes")
             rows.append(
                 [
-                    f"{name}, {size:,}",
+                    f"{name}, {size / 1e6:.0f}M of {workload}",
                     results.spread(name, "seconds"),
-                    number(rates[name]),
+                    number(rate),
                     number(results.median(name, "peak_kib") / 1024),
                     number(written / size) if written else "",
                 ]
             )
     print_table("The collector", ["Records", "s", "million a second", "peak MiB", "bytes a record"], rows)
-    for name, must, aim in [("report", 20, 50), ("perfetto", 3, 10), ("parquet", 3, 10)]:
-        targets.at_least(
-            f"{name}, million records a second", rates[name], must / targets.slowness, aim / targets.slowness
-        )
+    for (name, workload), rate in rates.items():
+        if name in RATE_TARGETS:
+            must, aim = (target / targets.slowness for target in RATE_TARGETS[name])
+            targets.at_least(f"{name} of {workload}, million records a second", rate, must, aim)
 
 
 def explain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:

@@ -191,7 +191,10 @@ impl Capture {
         lines.extend(at_most(self.damage.iter().map(|sentence| format!("Damage: {sentence}"))));
         for (state, words) in [
             (Liveness::Running, "still running; this is what it has recorded so far"),
-            (Liveness::Killed, "ended without a normal exit (killed or crashed); its records were salvaged"),
+            (
+                Liveness::Killed,
+                "ended without a normal exit (killed, crashed, _exit or exec); its records were salvaged",
+            ),
             (Liveness::Unknown, "no normal exit on record; it was killed, or was still running"),
         ] {
             let labels: Vec<_> = self.processes.iter().filter(|p| p.state == state).map(|p| &*p.label).collect();

@@ -22,13 +22,19 @@ pub fn quietly<R>(work: impl FnOnce() -> R) -> R {
 
 #[inline(always)]
 pub fn is_quiet() -> bool {
+    is_quiet_above(frame())
+}
+
+/// Only a token above `frame` counts. Our own frames beneath a wrapper's entry may hold a dead one, untouched.
+#[inline(always)]
+pub fn is_quiet_above(frame: usize) -> bool {
     let quiet = &local::current().quiet;
     let place = quiet.get();
     if place.is_null() {
         return false;
     }
     // SAFETY: the place is on this thread's stack, in the part that is in use.
-    let is_alive = place as usize >= frame() && unsafe { place.read_volatile() } == place as usize ^ TOKEN;
+    let is_alive = place as usize >= frame && unsafe { place.read_volatile() } == place as usize ^ TOKEN;
     if !is_alive {
         quiet.set(std::ptr::null());
     }

@@ -87,7 +87,7 @@ pub unsafe fn watched<const N: usize>(
 /// As for [`traced`].
 #[inline(never)]
 pub unsafe fn general(shape: &'static Shape, arguments: &[u64], forward: Forward, frame: usize) -> u64 {
-    let mut mode = if guest::is_quiet() { ACTIVE } else { modes::of(shape.function) };
+    let mut mode = if guest::is_quiet_above(frame) { ACTIVE } else { modes::of(shape.function) };
     if mode & ACTIVE == 0 {
         session::start();
         mode = modes::of(shape.function);

@@ -71,11 +71,14 @@ macro_rules! wrapper {
 
             // SAFETY: each is given the program's own arguments.
             unsafe {
-                let mode = modes::of($number);
-                if mode == modes::ACTIVE {
+                if modes::of($number) == modes::ACTIVE {
                     return forward(&[$($argument.to_word()),*]);
                 }
-                if mode == modes::ACTIVE | modes::WATCH { watched($($argument,)* guest::frame()) } else { traced($($argument,)* guest::frame()) }
+                // Read again, or the compiler merges the two tests and puts this one first.
+                match modes::of($number) == modes::ACTIVE | modes::WATCH {
+                    true => watched($($argument,)* guest::frame()),
+                    false => traced($($argument,)* guest::frame()),
+                }
             }
         }
     };

@@ -34,7 +34,7 @@ fn do_the_main_job(installed: &Path, home: &Scratch) -> [PathBuf; 2] {
         let records = json_lines(&print(&["export", "trace", "--format", "jsonl"]));
         assert_eq!(records.iter().filter(|record| record["name"] == "hsa_signal_store_relaxed").count(), 100);
         assert_eq!(records.iter().find(|record| record["kind"] == "kernel").unwrap().text("name"), "scale");
-        assert!(print(&["report", "trace"]).contains("hsa_signal_store_relaxed"));
+        assert!(print(&["report", "trace", "--json"]).contains("hsa_signal_store_relaxed"));
         print(&["export", "trace", "--format", "rocpd", "-o", "trace.db"]);
         let throwing = collector(&["run", "-o", "thrown", "--"]).arg(program("hazards/leaves_callback.cpp"));
         throwing.arg("throw").untraced().succeeded();

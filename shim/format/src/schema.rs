@@ -110,8 +110,11 @@ pub struct Function {
     pub result: Kind,
     pub result_c_type: String,
     pub parameters: Vec<Parameter>,
-    history: u16,
+    pub(crate) history: u16,
     kinds: Vec<Kind>,
+    /// A bit for each parameter that is recorded on entry, and for each that is recorded on exit.
+    pub(crate) inputs: u16,
+    pub(crate) outputs: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -165,7 +168,12 @@ fn parse_function(line: &str, history: u16) -> Option<Function> {
     let parameters = parts.map(parse_parameter).collect::<Option<Vec<_>>>()?;
     let kinds = parameters.iter().map(|parameter| parameter.kind).collect();
     let result_c_type = head.next()?.into();
+    let bits = |is_output| {
+        parameters.iter().rfold(0, |bits, parameter| bits << 1 | u16::from(parameter.kind.is_output() == is_output))
+    };
     (parameters.len() <= MAX_PARAMETERS).then_some(Function {
+        inputs: bits(false),
+        outputs: bits(true),
         table,
         name,
         result,
@@ -178,5 +186,7 @@ fn parse_function(line: &str, history: u16) -> Option<Function> {
 
 fn parse_parameter(text: &str) -> Option<Parameter> {
     let mut words = text.splitn(3, ' ');
-    Some(Parameter { name: words.next()?.into(), kind: Kind::parse(words.next()?)?, c_type: words.next()?.into() })
+    let is_identifier = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let name = words.next().filter(is_identifier)?.into();
+    Some(Parameter { name, kind: Kind::parse(words.next()?)?, c_type: words.next()?.into() })
 }

@@ -1,5 +1,7 @@
 //! LEB128 integers, and the zigzag mapping that keeps small differences short.
 
+use std::num::NonZero;
+
 use crate::Malformed;
 
 pub const MAX_BYTES: usize = 10;
@@ -22,19 +24,45 @@ pub fn read_byte(input: &mut &[u8]) -> Result<u8, Malformed> {
 
 #[inline(always)]
 pub fn read(input: &mut &[u8]) -> Result<u64, Malformed> {
-    let first = read_byte(input)?;
-    if first < 0x80 {
-        return Ok(first.into());
+    let low = u64::from(read_byte(input)?);
+    if low < 0x80 {
+        return Ok(low);
     }
-    let mut value = u64::from(first & 0x7f);
-    for index in 1..MAX_BYTES {
-        let byte = read_byte(input)?;
+    let middle = u64::from(read_byte(input)?);
+    let two = low + (middle << 7) - 0x80;
+    if middle < 0x80 {
+        return Ok(two);
+    }
+    let (high, bytes) = match **input {
+        [third @ ..0x80, ..] => (third.into(), 1),
+        _ => read_word(input).unwrap_or_else(|| read_bytewise(input)),
+    };
+    *input = input.get(bytes..).ok_or(Malformed)?;
+    Ok(two - (0x80 << 7) + (high << 14))
+}
+
+/// The value and the length of an integer that ends within the next eight bytes, with no loop.
+#[inline(always)]
+fn read_word(input: &[u8]) -> Option<(u64, usize)> {
+    let word = u64::from_le_bytes(*input.first_chunk()?);
+    let ends = NonZero::new(!word & 0x8080_8080_8080_8080)?;
+    let groups = word & (ends.get() ^ (ends.get() - 1));
+    let quarters = groups & 0x007f_007f_007f_007f | (groups & 0x7f00_7f00_7f00_7f00) >> 1;
+    let halves = quarters & 0x0000_3fff_0000_3fff | (quarters & 0x3fff_0000_3fff_0000) >> 2;
+    Some((halves & 0x0fff_ffff | halves >> 32 << 28, ends.trailing_zeros() as usize / 8 + 1))
+}
+
+/// As [`read_word`], near the end of the input. The length is `usize::MAX` if the integer does not end.
+#[inline(never)]
+fn read_bytewise(input: &[u8]) -> (u64, usize) {
+    let mut value = 0;
+    for (index, byte) in input.iter().take(MAX_BYTES - 2).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * index);
-        if byte < 0x80 {
-            return Ok(value);
+        if *byte < 0x80 {
+            return (value, index + 1);
         }
     }
-    Err(Malformed)
+    (0, usize::MAX)
 }
 
 /// Reads a length, then that many bytes.

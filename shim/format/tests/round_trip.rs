@@ -4,6 +4,7 @@ use hsatrace_format::calls::{self, Call, Context, Decoder, Encoder, Outputs, Ste
 use hsatrace_format::chunk::{self, ChunkHeader};
 use hsatrace_format::records::{Encode, Kernel, Marker, MarkerKind, Record, Sink};
 use hsatrace_format::schema::{Kind, MAX_PARAMETERS, Schema};
+use hsatrace_format::varint;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -55,6 +56,16 @@ fn encoded(record: &impl Encode) -> Vec<u8> {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn an_integer_ends_at_its_first_short_byte_whatever_follows(continued in vec(0x80..=u8::MAX, 0..12), rest in vec(any::<u8>(), 0..12)) {
+        let bytes = [continued, rest].concat();
+        let length = bytes.iter().take(varint::MAX_BYTES).position(|&byte| byte < 0x80).map(|last| last + 1);
+        let value = |length| bytes[..length].iter().rfold(0_u64, |value, &byte: &u8| value << 7 | u64::from(byte & 0x7f));
+        let mut input = &bytes[..];
+        let read = varint::read(&mut input).ok().map(|value| (value, bytes.len() - input.len()));
+        prop_assert_eq!(read, length.map(|length| (value(length), length)));
+    }
 
     #[test]
     fn calls_read_back(plan in vec(planned(), 0..40), first_id in 1..1u64 << 50) {

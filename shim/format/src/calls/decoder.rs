@@ -1,6 +1,6 @@
 use super::{Context, MAX_REPEAT_NS, tag};
 use crate::Malformed;
-use crate::schema::{Kind, MAX_PARAMETERS, Schema, Shape};
+use crate::schema::{Function, Kind, MAX_PARAMETERS, Schema};
 use crate::varint;
 
 /// One decoded call. [`Decoder::next`] fills the same one again and again.
@@ -37,6 +37,18 @@ impl Call {
     pub fn text<'a>(&self, parameter: usize, payload: &'a [u8]) -> Option<&'a [u8]> {
         let &(_, start, end) = self.texts.iter().find(|text| usize::from(text.0) == parameter)?;
         payload.get(start..end)
+    }
+
+    /// A copy whose texts lie in `home`, to which they are appended from `payload`.
+    #[inline(always)]
+    pub fn rehomed(&self, payload: &[u8], home: &mut Vec<u8>) -> Self {
+        let rehome = |&(parameter, start, end): &(u8, usize, usize)| {
+            let new_start = home.len();
+            home.extend_from_slice(payload.get(start..end)?);
+            Some((parameter, new_start, home.len()))
+        };
+        let texts = if self.texts.is_empty() { Vec::new() } else { self.texts.iter().filter_map(rehome).collect() };
+        Self { texts, ..*self }
     }
 
     /// Takes the end, the result and the outputs from this call's late exit.
@@ -79,11 +91,11 @@ impl Decoder {
         let step = loop {
             let Ok(tag) = varint::read_byte(&mut input) else { break Step::End };
             if tag >= tag::FIRST_FUNCTION {
-                let shape = match tag {
-                    tag::ANY_FUNCTION => read_shape(schema, &mut input)?,
-                    _ => schema.shape((tag - tag::FIRST_FUNCTION).into()).ok_or(Malformed)?,
+                let number = match tag {
+                    tag::ANY_FUNCTION => varint::read(&mut input)?,
+                    _ => (tag - tag::FIRST_FUNCTION).into(),
                 };
-                self.entry(&mut input, shape, call)?;
+                self.entry(&mut input, note_function(schema, number, call)?, call)?;
                 break Step::Call;
             }
             let mut rest = input;
@@ -111,9 +123,9 @@ impl Decoder {
             tag::EXIT | tag::REPEAT => return Err(Malformed),
             tag::LATE_EXIT => {
                 call.id = varint::read(input)?;
-                let shape = read_shape(schema, input)?;
-                (call.function, call.present) = (shape.function, 0);
-                self.ending(input, shape, call)?;
+                let function = note_function(schema, varint::read(input)?, call)?;
+                call.present = 0;
+                self.ending(input, function, call)?;
             }
             tag::CONTEXT => {
                 self.context = Context {
@@ -134,22 +146,15 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn entry(&mut self, input: &mut &[u8], shape: Shape, call: &mut Call) -> Result<(), Malformed> {
+    fn entry(&mut self, input: &mut &[u8], function: &Function, call: &mut Call) -> Result<(), Malformed> {
         let Context { tid, next_id, parent_id, external_id } = self.context;
         (call.tid, call.id, call.parent_id, call.external_id) = (tid, next_id, parent_id, external_id);
-        (call.function, call.count) = (shape.function, 1);
+        (call.count, call.present) = (1, function.inputs);
         call.start_ns = self.time(varint::read(input)?)?;
-        let mut present = 0;
-        for (index, (kind, value)) in shape.parameters.iter().zip(&mut call.values).enumerate() {
-            if !kind.is_output() {
-                *value = self.difference(input, usize::from(shape.history) + 1 + index)?;
-                present |= 1 << index;
-            }
-        }
-        call.present = present;
+        self.values(input, function, function.inputs, call)?;
         if let [tag::EXIT, rest @ ..] = *input {
             *input = rest;
-            self.ending(input, shape, call)?;
+            self.ending(input, function, call)?;
             if let [tag::REPEAT, rest @ ..] = *input {
                 let (word, rest) = rest.split_first_chunk().ok_or(Malformed)?;
                 let word = u64::from_le_bytes(*word);
@@ -165,17 +170,30 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn ending(&mut self, input: &mut &[u8], shape: Shape, call: &mut Call) -> Result<(), Malformed> {
+    fn ending(&mut self, input: &mut &[u8], function: &Function, call: &mut Call) -> Result<(), Malformed> {
         call.end_ns = Some(self.time(varint::read(input)?)?);
-        call.result = if shape.result == Kind::Void { 0 } else { self.difference(input, shape.history.into())? };
-        if shape.parameters.iter().any(|kind| kind.is_output()) {
-            let present = varint::read(input)?;
-            for (index, (kind, value)) in shape.parameters.iter().zip(&mut call.values).enumerate() {
-                if kind.is_output() && present >> index & 1 != 0 {
-                    *value = self.difference(input, usize::from(shape.history) + 1 + index)?;
-                    call.present |= 1 << index;
-                }
-            }
+        call.result = if function.result == Kind::Void { 0 } else { self.difference(input, function.history.into())? };
+        if function.outputs != 0 {
+            let written = varint::read(input)? as u16 & function.outputs;
+            call.present |= written;
+            self.values(input, function, written, call)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the parameters whose bits are set.
+    #[inline(always)]
+    fn values(
+        &mut self,
+        input: &mut &[u8],
+        function: &Function,
+        mut bits: u16,
+        call: &mut Call,
+    ) -> Result<(), Malformed> {
+        while bits != 0 {
+            let index = bits.trailing_zeros() as usize;
+            call.values[index] = self.difference(input, usize::from(function.history) + 1 + index)?;
+            bits &= bits - 1;
         }
         Ok(())
     }
@@ -194,6 +212,9 @@ impl Decoder {
     }
 }
 
-fn read_shape<'a>(schema: &'a Schema, input: &mut &[u8]) -> Result<Shape<'a>, Malformed> {
-    u16::try_from(varint::read(input)?).ok().and_then(|function| schema.shape(function)).ok_or(Malformed)
+#[inline(always)]
+fn note_function<'a>(schema: &'a Schema, number: u64, call: &mut Call) -> Result<&'a Function, Malformed> {
+    let function = schema.functions.get(number as usize).ok_or(Malformed)?;
+    call.function = number as u16;
+    Ok(function)
 }

@@ -66,8 +66,9 @@ macro_rules! record {
         }
 
         impl $(<$life>)? $name $(<$life>)? {
-            #[inline]
-            pub(super) fn read(mut body: &$($life)? [u8]) -> Result<Self, crate::Malformed> {
+            /// Reads the fields that follow the tag and the length.
+            #[inline(always)]
+            pub fn read(mut body: &$($life)? [u8]) -> Result<Self, crate::Malformed> {
                 Ok(Self { start_ns: super::next_field(&mut body)?, $($field: super::next_field(&mut body)?,)* })
             }
         }
@@ -125,7 +126,6 @@ macro_rules! any_record {
 
         impl<'a> Record<'a> {
             /// Reads one record and moves `input` past it.
-            #[inline]
             pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
                 let tag = varint::read(input)?;
                 let mut body = varint::read_bytes(input)?;

@@ -12,6 +12,7 @@ pub mod launch;
 pub mod model;
 pub mod output;
 pub mod progress;
+mod relay;
 pub mod report;
 pub mod text;
 pub mod timeline;

@@ -58,10 +58,10 @@ impl<'a> Event<'a> {
     }
 
     /// The `kind` of the JSON lines.
-    #[inline]
+    #[inline(always)]
     pub fn kind(&self) -> &'static str {
         match self.detail {
-            Detail::Api(_) => "api",
+            Detail::Api(_) => Api::KIND,
             Detail::Kernel(_) => "kernel",
             Detail::Copy(_) => "copy",
             Detail::Allocation(_) => "allocation",
@@ -78,7 +78,7 @@ impl<'a> Event<'a> {
     }
 
     /// [`Domains::NONE`] for a loss, which every selection of domains includes.
-    #[inline]
+    #[inline(always)]
     pub fn domain(&self) -> Domains {
         match self.detail {
             Detail::Api(_) => Domains::API,
@@ -129,22 +129,28 @@ pub enum Value<'a> {
 }
 
 impl<'a> Api<'a> {
+    pub const KIND: &'static str = "api";
+
     pub fn name(&self) -> &'a str {
         &self.function.name
     }
 
     /// Each parameter's name and value, in the header's order.
     pub fn arguments(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
-        let Self { function, call, payload } = *self;
-        function.parameters.iter().enumerate().map(move |(index, parameter)| {
-            let value = match parameter.kind {
-                schema::Kind::Text => {
-                    call.text(index, payload).map_or(Value::Null, |text| Value::Text(String::from_utf8_lossy(text)))
-                }
-                kind => Value::number(kind, call.value(index)),
-            };
-            (parameter.name.as_str(), value)
-        })
+        let api = *self;
+        api.function.parameters.iter().enumerate().map(move |(index, parameter)| (&*parameter.name, api.value(index)))
+    }
+
+    /// What the parameter at `index` held or returned.
+    #[inline(always)]
+    pub fn value(&self, index: usize) -> Value<'a> {
+        match self.function.parameters[index].kind {
+            schema::Kind::Text => {
+                let text = self.call.text(index, self.payload);
+                text.map_or(Value::Null, |text| Value::Text(String::from_utf8_lossy(text)))
+            }
+            kind => Value::number(kind, self.call.value(index)),
+        }
     }
 
     /// The number that the parameter of this name held or returned.
@@ -152,6 +158,7 @@ impl<'a> Api<'a> {
         self.call.value(self.function.parameters.iter().position(|parameter| parameter.name == name)?)
     }
 
+    #[inline(always)]
     pub fn result(&self) -> Value<'static> {
         Value::number(self.function.result, self.call.end_ns.map(|_| self.call.result))
     }
@@ -163,6 +170,7 @@ impl<'a> Api<'a> {
 }
 
 impl Value<'_> {
+    #[inline(always)]
     fn number(kind: schema::Kind, value: Option<u64>) -> Self {
         match (kind, value) {
             (schema::Kind::Void | schema::Kind::Struct(_), _) | (_, None) => Self::Null,

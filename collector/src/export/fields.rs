@@ -119,6 +119,12 @@ impl<'a> From<&'a smi::Value<'_>> for Value<'a> {
 /// Takes an event's fields. An implementation marked `#[inline(always)]` is specialised for each field.
 pub trait Visitor {
     fn field(&mut self, field: Field, value: Value);
+
+    /// Takes a text that stays where it is for as long as the trace is open.
+    #[inline(always)]
+    fn lasting(&mut self, field: Field, text: &str) {
+        self.field(field, Value::Text(text));
+    }
 }
 
 impl<F: FnMut(Field, Value)> Visitor for F {
@@ -132,9 +138,11 @@ macro_rules! put {
 }
 
 /// Gives `to` the fields that say what, where and when.
-#[inline]
+#[inline(always)]
 pub fn visit_common(event: &Event, to: &mut impl Visitor) {
-    put!(to, Kind: event.kind(), Host: &*event.process.host, Pid: event.pid());
+    to.lasting(Field::Kind, event.kind());
+    to.lasting(Field::Host, &event.process.host);
+    put!(to, Pid: event.pid());
     if let Some(rank) = event.process.rank {
         put!(to, Rank: rank);
     }
@@ -145,7 +153,7 @@ pub fn visit_common(event: &Event, to: &mut impl Visitor) {
 }
 
 /// Gives `to` the fields of the event's own kind: the same ones each time, except for a call or a driver event.
-#[inline]
+#[inline(always)]
 pub fn visit_detail(event: &Event, to: &mut impl Visitor) {
     macro_rules! cause {
         ($record:expr) => {
@@ -154,18 +162,13 @@ pub fn visit_detail(event: &Event, to: &mut impl Visitor) {
         };
     }
     match event.detail {
-        Detail::Api(api @ Api { call, .. }) => {
-            put!(to, Name: api.name(), Tid: call.tid, CorrelationId: call.id, ParentId: call.parent_id,
-                ExternalId: call.external_id, Args: Value::Arguments(api), Result: &api.result());
-            if call.count > 1 {
-                put!(to, Count: call.count);
-            }
-        }
+        Detail::Api(api) => visit_call(api, to),
         Detail::Kernel(model::Kernel { symbol, dispatch, odd_time }) => {
-            put!(to, Name: symbol.name(), MangledName: &*symbol.raw_name, Id: dispatch.id, GpuId: dispatch.gpu_id,
-                Queue: dispatch.queue_id, Grid: dispatch.grid, Workgroup: dispatch.workgroup,
-                LdsBytes: dispatch.lds_bytes, ScratchBytes: dispatch.scratch_bytes, Sgprs: symbol.sgprs,
-                Vgprs: symbol.vgprs, AccumVgprs: symbol.accum_vgprs, SubmitNs: dispatch.submit_ns,
+            to.lasting(Field::Name, symbol.name());
+            to.lasting(Field::MangledName, &symbol.raw_name);
+            put!(to, Id: dispatch.id, GpuId: dispatch.gpu_id, Queue: dispatch.queue_id, Grid: dispatch.grid,
+                Workgroup: dispatch.workgroup, LdsBytes: dispatch.lds_bytes, ScratchBytes: dispatch.scratch_bytes,
+                Sgprs: symbol.sgprs, Vgprs: symbol.vgprs, AccumVgprs: symbol.accum_vgprs, SubmitNs: dispatch.submit_ns,
                 OddTime: odd_time.map(model::OddTime::name), HostTimed: dispatch.host_timed);
             cause!(dispatch);
         }
@@ -212,6 +215,18 @@ pub fn visit_detail(event: &Event, to: &mut impl Visitor) {
     }
 }
 
+/// As [`visit_detail`], for a call.
+#[inline(always)]
+pub fn visit_call(api @ Api { call, .. }: Api, to: &mut impl Visitor) {
+    to.lasting(Field::Name, api.name());
+    put!(to, Tid: call.tid, CorrelationId: call.id, ParentId: call.parent_id, ExternalId: call.external_id,
+        Args: Value::Arguments(api), Result: &api.result());
+    if call.count > 1 {
+        put!(to, Count: call.count);
+    }
+}
+
+#[inline(never)]
 fn visit_driver_line(stream_gpu_id: u32, line: &smi::Event, to: &mut impl Visitor) {
     let values = line.fields();
     for (name, value) in &values {
@@ -231,6 +246,7 @@ pub fn write_json(value: Value, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.extend_from_slice(b"null"),
         Value::Bool(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
+        Value::Unsigned(digit @ ..10) => out.push(b'0' + digit as u8),
         Value::Unsigned(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         Value::Signed(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         Value::Text(text) if !needs_escapes(text) => {
@@ -252,13 +268,15 @@ fn needs_escapes(text: &str) -> bool {
 
 fn write_json_arguments(api: Api, out: &mut Vec<u8>) {
     out.push(b'{');
-    for (position, (name, value)) in api.arguments().enumerate() {
-        if position > 0 {
+    for (index, parameter) in api.function.parameters.iter().enumerate() {
+        if index > 0 {
             out.push(b',');
         }
-        write_json(Value::Text(name), out);
-        out.push(b':');
-        write_json((&value).into(), out);
+        // A schema's parameters are C identifiers, which need no escapes.
+        out.push(b'"');
+        out.extend_from_slice(parameter.name.as_bytes());
+        out.extend_from_slice(b"\":");
+        write_json((&api.value(index)).into(), out);
     }
     out.push(b'}');
 }

@@ -6,12 +6,26 @@ use anyhow::Result;
 use hsatrace_format::settings::Domains;
 
 use super::fields::{self, Field, Value, Visitor};
+use crate::relay::{Pass, relay};
 use crate::trace::Trace;
 
 const BATCH_BYTES: usize = 512 << 10;
+const WAITING_BATCHES: usize = 4;
 
 /// Returns how many lines were written.
 pub fn write(trace: &Trace, out: &mut dyn Write) -> Result<u64> {
+    relay(
+        WAITING_BATCHES,
+        |pass| encode(trace, pass),
+        |mut batch| {
+            out.write_all(&batch)?;
+            batch.clear();
+            Ok(Some(batch))
+        },
+    )
+}
+
+fn encode(trace: &Trace, pass: &mut Pass<Vec<u8>>) -> Result<u64> {
     let (mut batch, mut lines) = (Members(Vec::new()), 0);
     trace.merge(Domains::ALL, |event| {
         let start = batch.0.len();
@@ -21,12 +35,11 @@ pub fn write(trace: &Trace, out: &mut dyn Write) -> Result<u64> {
         batch.0.extend_from_slice(b"}\n");
         lines += 1;
         if batch.0.len() >= BATCH_BYTES {
-            out.write_all(&batch.0)?;
-            batch.0.clear();
+            batch.0 = pass(std::mem::take(&mut batch.0))?.unwrap_or_default();
         }
         Ok(())
     })?;
-    out.write_all(&batch.0)?;
+    pass(batch.0)?;
     Ok(lines)
 }
 

@@ -1,5 +1,6 @@
 //! Writers of the formats that other tools read.
 
+mod by_address;
 mod csv;
 pub mod fields;
 pub mod jsonl;

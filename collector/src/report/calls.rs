@@ -132,9 +132,10 @@ fn keep_earliest(unfinished: &mut Vec<Unfinished>) {
 }
 
 impl Calls {
-    pub fn of(trace: &Trace) -> Result<Self> {
+    /// `meanwhile` runs on this thread while others begin to read the calls.
+    pub fn of(trace: &Trace, meanwhile: impl FnOnce() -> Result<()>) -> Result<Self> {
         let (mut all, mut activity) = (Tally::new(trace), Vec::new());
-        for mut tally in trace.scan_calls(|| Tally::new(trace), Tally::add)? {
+        for mut tally in trace.scan_calls(|| Tally::new(trace), Tally::add, meanwhile)? {
             tally.turn_to(None);
             tally.by_name.iter().for_each(|(name, durations)| all.by_name.entry(name).or_default().absorb(durations));
             activity.extend(tally.by_process);

@@ -51,7 +51,7 @@ impl Report {
         let (mut ranks, mut selected_records) = (ranks::Tally::new(trace), 0);
         let (mut gpu, mut memory) = (gpu::Tally::new(trace), memory::Tally::new(trace));
         let (mut markers, mut driver) = (markers::Tally::default(), driver::Tally::default());
-        let mut add = |event: &Event| {
+        let add = |event: &Event| {
             match event.detail {
                 Detail::Loss { .. } => return Ok(()),
                 Detail::Kernel(_) | Detail::Copy(_) => gpu.add(event),
@@ -63,16 +63,7 @@ impl Report {
             selected_records += 1;
             Ok(())
         };
-        let calls = std::thread::scope(|scope| {
-            // A selection of markers makes the scan a second merge, and two at once would double the memory.
-            let scan = || calls::Calls::of(trace);
-            let scanner = (!trace.is_narrowed()).then(|| std::thread::Builder::new().spawn_scoped(scope, scan).ok());
-            trace.merge(Domains(Domains::ALL.0 & !Domains::API.0), &mut add)?;
-            match scanner.flatten() {
-                Some(scanner) => scanner.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                None => scan(),
-            }
-        })?;
+        let calls = calls::Calls::of(trace, || trace.merge(Domains(Domains::ALL.0 & !Domains::API.0), add))?;
         calls.activity.iter().for_each(|(process, activity)| ranks.add_calls(*process, activity));
         let selected_records = selected_records + durations::sum(calls.calls.iter().map(|total| total.durations.count));
         Ok(Self {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use hsatrace_format::calls::{Call, Step};
 use hsatrace_format::chunk::kind;
-use hsatrace_format::records::{Encode, Marker};
+use hsatrace_format::records::{Encode, Kernel, Marker};
 use hsatrace_format::schema::{Kind, Schema};
 
 use super::calls::{Exits, Walk, finish};
@@ -24,6 +24,8 @@ pub enum Item<'a> {
         payload: &'a [u8],
     },
     Event(Frame<'a>),
+    /// An event that has been read already. Its times are as recorded.
+    Kernel(&'a Kernel),
     /// The rest of the chunk cannot be read.
     Damage {
         start_ns: u64,
@@ -47,7 +49,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// Moves to the next record. `now_ns` dates any damage.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, source: &Source<'t>, reader: &mut ChunkReader, now_ns: u64) -> Option<Key> {
         let key = match self {
             Self::Calls(cursor) => cursor.advance(source, reader).then_some((cursor.head.start_ns, NOT_A_MARKER)),
@@ -55,13 +57,16 @@ impl<'t> Cursor<'t> {
             Self::Damage { is_told: true, .. } => return None,
             Self::Damage { .. } => None,
         };
-        key.or_else(|| {
-            *self = Self::Damage { start_ns: now_ns, is_told: true };
-            source.chunk.is_damaged().then_some((now_ns, NOT_A_MARKER))
-        })
+        key.or_else(|| self.end(source, now_ns))
     }
 
-    #[inline]
+    #[cold]
+    fn end(&mut self, source: &Source, now_ns: u64) -> Option<Key> {
+        *self = Self::Damage { start_ns: now_ns, is_told: true };
+        source.chunk.is_damaged().then_some((now_ns, NOT_A_MARKER))
+    }
+
+    #[inline(always)]
     pub fn item(&self) -> Item<'_> {
         match self {
             Self::Calls(cursor) => Item::Call { call: &cursor.head, payload: &cursor.payload },
@@ -71,14 +76,10 @@ impl<'t> Cursor<'t> {
     }
 
     /// The memory that it holds.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Calls(cursor) => {
-                let decoder = cursor.walk.as_ref().map_or(0, |_| cursor.schema.history_length() * size_of::<u64>());
-                let calls = 1 + cursor.ahead.capacity() + cursor.exits.as_ref().map_or(0, Exits::capacity);
-                cursor.payload.capacity() + decoder + calls * size_of::<Call>()
-            }
+            Self::Calls(cursor) => cursor.bytes,
             Self::Events(cursor) => cursor.records.capacity() + cursor.entries.capacity() * size_of::<Entry>(),
             Self::Damage { .. } => 0,
         }
@@ -106,25 +107,39 @@ pub struct CallCursor<'t> {
     walk: Option<Walk<'t>>,
     /// Gathered when the first call needs one.
     exits: Option<Exits>,
+    /// The memory that it holds, which is asked for at every step.
+    bytes: usize,
 }
 
 impl<'t> CallCursor<'t> {
     fn new(schema: &'t Schema) -> Self {
         let (head, ahead, payload) = Default::default();
-        Self { schema, head, ahead, passed: 0, payload, walk: None, exits: None }
+        Self { schema, head, ahead, passed: 0, payload, walk: None, exits: None, bytes: 0 }
     }
 
-    #[inline]
+    fn measure(&mut self) {
+        let decoder = self.walk.as_ref().map_or(0, |_| self.schema.history_length() * size_of::<u64>());
+        let calls = 1 + self.ahead.capacity() + self.exits.as_ref().map_or(0, Exits::capacity);
+        self.bytes = self.payload.capacity() + decoder + calls * size_of::<Call>();
+    }
+
+    #[inline(always)]
     fn advance(&mut self, source: &Source<'t>, reader: &mut ChunkReader) -> bool {
-        if self.walk.is_none() {
-            if let Some(call) = self.ahead.pop_front() {
-                (self.head, self.payload, self.passed) = (call, Vec::new(), self.passed + 1);
-                return true;
-            }
-            self.resume(source, reader);
-        }
+        let is_decoded = self.walk.is_none() && self.advance_parked(source, reader);
         self.passed += 1;
-        self.decode(source)
+        is_decoded || self.decode(source)
+    }
+
+    /// Takes a call that was decoded ahead, or gets ready to decode again and returns false.
+    #[inline(never)]
+    fn advance_parked(&mut self, source: &Source<'t>, reader: &mut ChunkReader) -> bool {
+        let is_decoded = !self.ahead.is_empty();
+        match self.ahead.pop_front() {
+            Some(call) => (self.head, self.payload) = (call, Vec::new()),
+            None => self.resume(source, reader),
+        }
+        self.measure();
+        is_decoded
     }
 
     #[cold]
@@ -153,12 +168,19 @@ impl<'t> CallCursor<'t> {
             }
         }
         if self.head.end_ns.is_none() {
-            let exits = self.exits.get_or_insert_with(|| walk.clone().late_exits(&self.payload, false));
-            let exit = exits.get(&self.head.id).or_else(|| source.recorded.foreign_exit(self.schema, self.head.id));
-            finish(&mut self.head, exit);
+            self.find_exit(source);
         }
         source.recorded.align_call(&mut self.head);
         true
+    }
+
+    #[inline(never)]
+    fn find_exit(&mut self, source: &Source<'t>) {
+        let Some(walk) = &self.walk else { return };
+        let exits = self.exits.get_or_insert_with(|| walk.clone().late_exits(&self.payload, false));
+        let exit = exits.get(&self.head.id).or_else(|| source.recorded.foreign_exit(self.schema, self.head.id));
+        finish(&mut self.head, exit);
+        self.measure();
     }
 
     fn park(&mut self, source: &Source<'t>, bytes: usize) {
@@ -172,6 +194,7 @@ impl<'t> CallCursor<'t> {
         if !self.head_needs_payload() {
             self.payload = Vec::new();
         }
+        self.measure();
     }
 
     fn head_needs_payload(&self) -> bool {
@@ -200,7 +223,7 @@ pub struct EventCursor {
 }
 
 impl EventCursor {
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, source: &Source, reader: &mut ChunkReader) -> Option<Key> {
         self.passed += usize::from(self.entries.pop().is_some());
         if self.entries.is_empty() && !self.is_whole {
@@ -209,6 +232,7 @@ impl EventCursor {
         self.entries.last().map(|entry| entry.key)
     }
 
+    #[inline(never)]
     fn load(&mut self, source: &Source, reader: &mut ChunkReader) {
         self.is_whole = true;
         if source.tags.is_empty() || !reader.read(source.chunk, &mut self.records) {
@@ -229,7 +253,7 @@ impl EventCursor {
         self.entries.truncate(self.entries.len().saturating_sub(self.passed));
     }
 
-    #[inline]
+    #[inline(always)]
     fn frame(&self, entry: &Entry) -> Frame<'_> {
         let bytes = &self.records[entry.offset as usize..][..entry.length as usize];
         Frame { tag: entry.tag.into(), start_ns: entry.start_ns, bytes }

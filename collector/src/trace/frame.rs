@@ -34,16 +34,43 @@ impl<'a> Frame<'a> {
     pub fn record(self) -> Result<Record<'a>, Malformed> {
         Record::read(&mut { self.bytes })
     }
+
+    /// Reads a record that has a kernel's tag. They come by the million, and this spares the copy into a [`Record`].
+    #[inline(always)]
+    pub fn kernel(self) -> Result<records::Kernel, Malformed> {
+        let mut input = self.bytes;
+        varint::read(&mut input)?;
+        records::Kernel::read(varint::read_bytes(&mut input)?)
+    }
 }
 
 /// The records of a payload, up to any malformed one.
-pub fn frames<'a>(chunk: &'a Chunk, mut payload: &'a [u8]) -> impl Iterator<Item = Frame<'a>> {
-    (0..).map_while(move |intact| {
-        if payload.is_empty() {
+pub fn frames<'a>(chunk: &'a Chunk, payload: &'a [u8]) -> Frames<'a> {
+    Frames { chunk, rest: payload, intact: 0 }
+}
+
+pub struct Frames<'a> {
+    chunk: &'a Chunk,
+    rest: &'a [u8],
+    intact: u64,
+}
+
+impl<'a> Iterator for Frames<'a> {
+    type Item = Frame<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Frame<'a>> {
+        if self.rest.is_empty() {
             return None;
         }
-        Frame::read(&mut payload).inspect_err(|_| chunk.note_damage(intact)).ok()
-    })
+        let Ok(frame) = Frame::read(&mut self.rest) else {
+            self.chunk.note_damage(self.intact);
+            self.rest = &[];
+            return None;
+        };
+        self.intact += 1;
+        Some(frame)
+    }
 }
 
 /// A set of record tags.

@@ -11,7 +11,7 @@ use super::markers::Markers;
 use super::merger::{Merger, Source};
 use super::recorded::source_of;
 use super::wire::Paired;
-use super::{Loss, Trace};
+use super::{Loss, Trace, read_ahead};
 use crate::model::{Api, Detail, Event, Kernel, Marker, OddTime};
 
 pub const EVENTS_BUDGET_BYTES: usize = 32 << 20;
@@ -49,8 +49,11 @@ impl Trace {
             needed = needed.union(Domains::KERNEL).union(Domains::COPY);
         }
         let sources = self.sources(Tags::of_domains(needed), needed.contains(Domains::API))?;
-        let mut merger = Merger::new(sources, self.budget_bytes.or(Some(budget_bytes)));
-        merger.show_progress("Merging");
+        let start = || {
+            let mut merger = Merger::new(sources.clone(), self.budget_bytes.or(Some(budget_bytes)));
+            merger.show_progress("Merging");
+            merger
+        };
         let markers = Merger::new(self.sources(Tags::of(&[records::Marker::TAG]), false)?, self.budget_bytes);
         let mut decoder = EventDecoder {
             trace: self,
@@ -58,15 +61,26 @@ impl Trace {
             queues: FxHashMap::default(),
             overheard: (0, FxHashMap::default()),
         };
-        while let Some((source, item)) = merger.peek().filter(|_| merger.next_ns() <= Some(self.to_ns)) {
-            decoder.decode(source, item, |event, markers| {
-                let is_selected = markers.select(event) && selected.contains(event.domain()) && self.overlaps(event);
-                let is_context = event.domain().0 & context.0 != 0;
-                if is_selected || is_context { visit(event, is_selected) } else { Ok(()) }
-            })?;
-            merger.advance();
+        let mut emit = |event: &Event, markers: &mut Markers| {
+            let is_selected = markers.select(event) && selected.contains(event.domain()) && self.overlaps(event);
+            let is_context = event.domain().0 & context.0 != 0;
+            if is_selected || is_context { visit(event, is_selected) } else { Ok(()) }
+        };
+        // Without calls, there is too little for a second thread to take over.
+        if needed.contains(Domains::API) {
+            read_ahead::each_item(
+                start,
+                self.to_ns,
+                #[inline(always)]
+                |source, item| decoder.decode(source, item, &mut emit),
+            )
+        } else {
+            start().each_item(
+                self.to_ns,
+                #[inline(always)]
+                |source, item| decoder.decode(source, item, &mut emit),
+            )
         }
-        Ok(())
     }
 
     #[inline(always)]
@@ -74,7 +88,7 @@ impl Trace {
         event.start_ns <= self.to_ns && event.end_ns.is_none_or(|end_ns| end_ns.max(event.start_ns) >= self.from_ns)
     }
 
-    fn sources(&self, wanted: Tags, with_calls: bool) -> Result<Vec<Source<'_>>> {
+    pub(super) fn sources(&self, wanted: Tags, with_calls: bool) -> Result<Vec<Source<'_>>> {
         let mut sources = Vec::new();
         for (process, recorded) in self.processes.iter().zip(&self.recorded) {
             let survey = self.survey(process.index)?;
@@ -108,7 +122,7 @@ impl<'t> EventDecoder<'t> {
         &mut self,
         source: &Source,
         item: Item,
-        mut emit: impl FnMut(&Event, &mut Markers<'t>) -> Result<()>,
+        emit: &mut impl FnMut(&Event, &mut Markers<'t>) -> Result<()>,
     ) -> Result<()> {
         let process = source.process;
         match item {
@@ -117,8 +131,13 @@ impl<'t> EventDecoder<'t> {
                 let api = Api { function: &schema.functions[usize::from(call.function)], call, payload };
                 emit(&Event::new(process, call.start_ns, call.end_ns, Detail::Api(api)), &mut self.markers)
             }
-            Item::Event(frame) if frame.tag == PAIRED_TAG => self.decode_driver(source, frame, &mut emit),
-            Item::Event(frame) => self.decode_record(source, frame, &mut emit),
+            Item::Kernel(&dispatch) => self.place_kernel(source, &mut { dispatch }, emit),
+            Item::Event(frame) if frame.tag == records::Kernel::TAG => match &mut frame.kernel() {
+                Ok(dispatch) => self.place_kernel(source, dispatch, emit),
+                Err(_) => self.decode_record(source, frame, emit),
+            },
+            Item::Event(frame) if frame.tag == PAIRED_TAG => self.decode_driver(source, frame, emit),
+            Item::Event(frame) => self.decode_record(source, frame, emit),
             Item::Damage { start_ns } => {
                 let (name, count) = (source_of(source.chunk.header.kind), source.chunk.damaged_records());
                 let detail = Detail::Loss { source: name, count };
@@ -127,6 +146,23 @@ impl<'t> EventDecoder<'t> {
         }
     }
 
+    #[inline(never)]
+    fn place_kernel(
+        &mut self,
+        source: &Source,
+        dispatch: &mut records::Kernel,
+        emit: &mut impl FnMut(&Event, &mut Markers<'t>) -> Result<()>,
+    ) -> Result<()> {
+        let (process, align) = (source.process, |ns| source.recorded.align(ns));
+        let (start_ns, end_ns) = (align(dispatch.start_ns), dispatch.end_ns.map(align));
+        (dispatch.start_ns, dispatch.end_ns, dispatch.submit_ns) = (start_ns, end_ns, align(dispatch.submit_ns));
+        let symbol = process.symbols.get(&dispatch.symbol_id).unwrap_or(&self.trace.unknown_symbol);
+        let detail = Detail::Kernel(Kernel { symbol, odd_time: self.odd_time(process.index, dispatch), dispatch });
+        let scope = self.markers.scope(process.index, dispatch.marker_id, start_ns, dispatch.submit_ns);
+        emit(&Event { marker: scope.as_deref(), ..Event::new(process, start_ns, end_ns, detail) }, &mut self.markers)
+    }
+
+    #[inline(never)]
     fn decode_record(
         &mut self,
         source: &Source,
@@ -144,10 +180,6 @@ impl<'t> EventDecoder<'t> {
         }
         let (mut record, name, instant) = (frame.record(), &mut Default::default(), (Some(start_ns), 0, start_ns));
         let ((end_ns, marker_id, cause_ns), detail) = match &mut record {
-            Ok(Record::Kernel(dispatch)) => (aligned!(dispatch, submit_ns), {
-                let symbol = process.symbols.get(&dispatch.symbol_id).unwrap_or(&self.trace.unknown_symbol);
-                Detail::Kernel(Kernel { symbol, odd_time: self.odd_time(process.index, dispatch), dispatch })
-            }),
             Ok(Record::MemoryCopy(copy)) => (aligned!(copy, submit_ns), Detail::Copy(copy)),
             Ok(Record::Allocation(memory)) => (aligned!(memory), Detail::Allocation(memory)),
             Ok(Record::MemoryAdvice(advice)) => (aligned!(advice), Detail::Advice(advice)),
@@ -166,6 +198,7 @@ impl<'t> EventDecoder<'t> {
         emit(&Event { marker: scope.as_deref(), ..Event::new(process, start_ns, end_ns, detail) }, &mut self.markers)
     }
 
+    #[inline(never)]
     fn decode_driver(
         &mut self,
         source: &Source,
@@ -205,9 +238,14 @@ impl<'t> EventDecoder<'t> {
     }
 
     /// A kernel that never ended has no GPU times to judge.
+    #[inline(always)]
     fn odd_time(&mut self, process: usize, kernel: &records::Kernel) -> Option<OddTime> {
         let (start_ns, end_ns) = (kernel.start_ns, kernel.end_ns?);
-        let (last_start_ns, last_end_ns) = self.queues.entry((process, kernel.queue_id)).or_insert((u64::MAX, 0));
+        let queue = (process, kernel.queue_id);
+        let (last_start_ns, last_end_ns) = match self.queues.get_mut(&queue) {
+            Some(latest) => latest,
+            None => self.queues.entry(queue).or_insert((u64::MAX, 0)),
+        };
         let odd_time = if end_ns < start_ns {
             Some(OddTime::EndBeforeStart)
         } else if start_ns == *last_start_ns || start_ns == end_ns {

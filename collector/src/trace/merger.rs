@@ -3,12 +3,11 @@
 //! A chunk is opened when the merge reaches its first record. When the open ones outgrow the budget, those that are
 //! needed last are parked.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use anyhow::Result;
 
 use super::Process;
 use super::cursor::{Cursor, Item, Key};
+use super::earliest::Earliest;
 use super::frame::Tags;
 use super::recorded::Recorded;
 use super::storage::{Chunk, ChunkReader};
@@ -37,7 +36,10 @@ pub struct Merger<'t> {
     sources: Vec<Source<'t>>,
     /// One for each source that has been opened; None once it is used up.
     cursors: Vec<Option<Cursor<'t>>>,
-    heads: BinaryHeap<Reverse<(Key, usize)>>,
+    /// The next record of each open cursor.
+    heads: Earliest<(Key, usize)>,
+    /// When the first source that is not open begins.
+    next_source_ns: u64,
     reader: ChunkReader,
     bytes: usize,
     budget_bytes: usize,
@@ -51,10 +53,10 @@ impl<'t> Merger<'t> {
     pub fn new(mut sources: Vec<Source<'t>>, budget_bytes: Option<usize>) -> Self {
         sources.sort_by_key(Source::first_ns);
         let budget_bytes = budget_bytes.unwrap_or(DEFAULT_BUDGET_BYTES);
-        let (cursors, heads, reader) = Default::default();
+        let (cursors, heads, next_source_ns, reader, bytes, progress) = Default::default();
         let next_parking_bytes = budget_bytes;
         let mut merger =
-            Self { sources, cursors, heads, reader, bytes: 0, budget_bytes, next_parking_bytes, progress: None };
+            Self { sources, cursors, heads, next_source_ns, reader, bytes, budget_bytes, next_parking_bytes, progress };
         merger.settle();
         merger
     }
@@ -63,45 +65,65 @@ impl<'t> Merger<'t> {
         self.progress = Some(Progress::new(activity, self.sources.len() as u64));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_ns(&self) -> Option<u64> {
-        self.heads.peek().map(|Reverse(((start_ns, _), _))| *start_ns)
+        self.heads.peek().map(|((start_ns, _), _)| start_ns)
     }
 
     /// The earliest record.
     #[inline(always)]
     pub fn peek(&self) -> Option<(&Source<'t>, Item<'_>)> {
-        let &Reverse((_, index)) = self.heads.peek()?;
+        let (_, index) = self.heads.peek()?;
         Some((&self.sources[index], self.cursors[index].as_ref()?.item()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) {
-        let Some(mut head) = self.heads.peek_mut() else { return };
-        let Reverse(((now_ns, _), index)) = *head;
+        let Some(((now_ns, _), index)) = self.heads.peek() else { return };
         let Some(cursor) = &mut self.cursors[index] else { return };
-        self.bytes -= cursor.bytes();
-        if let Some(key) = cursor.advance(&self.sources[index], &mut self.reader, now_ns) {
-            self.bytes += cursor.bytes();
-            *head = Reverse((key, index));
-            drop(head);
-        } else {
-            PeekMut::pop(head);
-            self.cursors[index] = None;
-            self.progress.iter().for_each(|progress| progress.advance(1));
+        let (source, bytes_before) = (&self.sources[index], cursor.bytes());
+        match cursor.advance(source, &mut self.reader, now_ns) {
+            Some(key) => {
+                self.heads.replace((key, index));
+                if cursor.bytes() == bytes_before && key.0 < self.next_source_ns {
+                    return;
+                }
+                self.bytes += cursor.bytes();
+            }
+            None => self.close(index),
         }
+        self.bytes -= bytes_before;
         self.settle();
     }
 
+    /// Visits each record up to `to_ns`.
+    #[inline(always)]
+    pub fn each_item(mut self, to_ns: u64, mut visit: impl FnMut(&Source<'t>, Item) -> Result<()>) -> Result<()> {
+        while let Some((source, item)) = self.peek().filter(|_| self.next_ns() <= Some(to_ns)) {
+            visit(source, item)?;
+            self.advance();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn close(&mut self, index: usize) {
+        self.heads.pop();
+        self.cursors[index] = None;
+        self.progress.iter().for_each(|progress| progress.advance(1));
+    }
+
     /// Opens every chunk that may hold the next record.
-    #[inline]
+    #[inline(never)]
     fn settle(&mut self) {
         loop {
             if self.bytes > self.next_parking_bytes {
                 self.park();
             }
-            match self.sources.get(self.cursors.len()) {
-                Some(source) if self.next_ns().is_none_or(|next_ns| source.first_ns() <= next_ns) => self.open_next(),
+            let first_ns = self.sources.get(self.cursors.len()).map(Source::first_ns);
+            self.next_source_ns = first_ns.unwrap_or(u64::MAX);
+            match first_ns {
+                Some(first_ns) if self.next_ns().is_none_or(|next_ns| first_ns <= next_ns) => self.open_next(),
                 _ => return,
             }
         }
@@ -114,7 +136,7 @@ impl<'t> Merger<'t> {
         let key = cursor.advance(source, &mut self.reader, source.first_ns());
         if let Some(key) = key {
             self.bytes += cursor.bytes();
-            self.heads.push(Reverse((key, index)));
+            self.heads.push((key, index));
         }
         self.cursors.push(key.map(|_| cursor));
     }
@@ -122,9 +144,9 @@ impl<'t> Merger<'t> {
     #[cold]
     fn park(&mut self) {
         let share = self.budget_bytes / 2 / self.heads.len().max(1);
-        let mut latest_first: Vec<_> = self.heads.iter().copied().collect();
-        latest_first.sort_unstable();
-        for Reverse((_, index)) in latest_first {
+        let mut heads: Vec<_> = self.heads.iter().collect();
+        heads.sort_unstable();
+        for (_, index) in heads.into_iter().rev() {
             if self.bytes <= self.budget_bytes / 4 * 3 {
                 break;
             }

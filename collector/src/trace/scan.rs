@@ -1,14 +1,15 @@
-//! The unordered scan of calls, on all cores.
+//! Unordered scans, on all cores.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use hsatrace_format::calls::{Call, Step};
+use hsatrace_format::records::{Encode, Kernel, Record};
 use hsatrace_format::settings::Domains;
 
 use super::Trace;
 use super::calls::{Exits, Walk, finish};
-use super::frame::Tags;
+use super::frame::{Tags, frames};
 use super::merger::Source;
 use super::storage::ChunkReader;
 use crate::model::{Api, Detail, Event};
@@ -18,17 +19,20 @@ use crate::progress::Progress;
 const MAX_THREADS: usize = 16;
 
 impl Trace {
-    /// Gives each selected call, in no order, to one of several threads, and returns each thread's state.
+    /// Gives each selected call, in no order, to one of several threads, and returns each thread's state. This thread
+    /// does `meanwhile` before it joins in.
     pub fn scan_calls<S: Send>(
         &self,
         new: impl Fn() -> S + Sync,
         visit: impl Fn(&mut S, &Event) + Sync,
+        meanwhile: impl FnOnce() -> Result<()>,
     ) -> Result<Vec<S>> {
         if !self.domains.contains(Domains::API) {
-            return Ok(Vec::new());
+            return meanwhile().map(|()| Vec::new());
         }
         if self.markers.is_some() {
             // Only the merge knows which ranges a call is in.
+            meanwhile()?;
             let mut state = new();
             self.merge_calls_in_turn(|event| visit(&mut state, event))?;
             return Ok(vec![state]);
@@ -39,26 +43,40 @@ impl Trace {
             })
             .filter(|source| source.first_ns() <= self.to_ns)
             .collect();
-        let (next, progress) = (AtomicUsize::new(0), Progress::new("Reading calls", sources.len() as u64));
-        let work = || {
-            let (mut state, mut reader, mut payload) = (new(), ChunkReader::default(), Vec::new());
-            while let Some(source) = sources.get(next.fetch_add(1, Ordering::Relaxed)) {
-                self.scan_chunk(source, &mut reader, &mut payload, |event| visit(&mut state, event));
-                progress.advance(1);
-            }
-            state
+        let read = |state: &mut S, source: &Source, reader: &mut ChunkReader, payload: &mut Vec<u8>| {
+            self.scan_chunk(source, reader, payload, |event| visit(state, event));
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(sources.len());
-        Ok(std::thread::scope(|scope| {
-            // Where no thread can be had, this one does it all.
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
-            let mut states = vec![work()];
-            for helper in helpers {
-                states.push(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        share_out("Reading calls", &sources, new, read, meanwhile)
+    }
+
+    /// Gives `visit` a process's index and some of its selected kernels' and copies' correlation ids, in no order and
+    /// on several threads, until it has had one id for each.
+    pub fn scan_launches(&self, visit: impl Fn(usize, &[u64]) + Sync) -> Result<()> {
+        let work = Domains::KERNEL.union(Domains::COPY);
+        if self.is_narrowed() {
+            return self.merge(work, |event| {
+                match event.detail {
+                    Detail::Kernel(kernel) => visit(event.process.index, &[kernel.dispatch.correlation_id]),
+                    Detail::Copy(copy) => visit(event.process.index, &[copy.correlation_id]),
+                    _ => {}
+                }
+                Ok(())
+            });
+        }
+        let read = |ids: &mut Vec<u64>, source: &Source, reader: &mut ChunkReader, payload: &mut Vec<u8>| {
+            ids.clear();
+            reader.read(source.chunk, payload);
+            for frame in frames(source.chunk, payload).filter(|frame| source.tags.has(frame.tag)) {
+                if frame.tag == Kernel::TAG {
+                    ids.extend(frame.kernel().map(|kernel| kernel.correlation_id));
+                } else if let Ok(Record::MemoryCopy(copy)) = frame.record() {
+                    ids.push(copy.correlation_id);
+                }
             }
-            states
-        }))
+            visit(source.process.index, ids);
+        };
+        let sources = self.sources(Tags::of_domains(work), false)?;
+        share_out("Finding launches", &sources, Vec::new, read, || Ok(())).map(drop)
     }
 
     fn merge_calls_in_turn(&self, mut visit: impl FnMut(&Event)) -> Result<()> {
@@ -112,4 +130,36 @@ impl Trace {
             }
         }
     }
+}
+
+/// Has `read` take each source on one of several threads, and returns each thread's state. This thread does
+/// `meanwhile` before it joins in.
+fn share_out<S: Send>(
+    activity: &'static str,
+    sources: &[Source],
+    new: impl Fn() -> S + Sync,
+    read: impl Fn(&mut S, &Source, &mut ChunkReader, &mut Vec<u8>) + Sync,
+    meanwhile: impl FnOnce() -> Result<()>,
+) -> Result<Vec<S>> {
+    let (next, progress) = (AtomicUsize::new(0), Progress::new(activity, sources.len() as u64));
+    let work = || {
+        let (mut state, mut reader, mut payload) = (new(), ChunkReader::default(), Vec::new());
+        while let Some(source) = sources.get(next.fetch_add(1, Ordering::Relaxed)) {
+            read(&mut state, source, &mut reader, &mut payload);
+            progress.advance(1);
+        }
+        state
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(sources.len());
+    std::thread::scope(|scope| {
+        // Where no thread can be had, this one does it all.
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        meanwhile()?;
+        let mut states = vec![work()];
+        for helper in helpers {
+            states.push(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        Ok(states)
+    })
 }

@@ -62,6 +62,7 @@ pub struct Survey {
 }
 
 impl Survey {
+    #[inline(always)]
     fn note(&mut self, frame: Frame) {
         match frame.tag {
             records::Kernel::TAG => self.counts.kernel += 1,
@@ -70,19 +71,23 @@ impl Survey {
             records::Marker::TAG => self.counts.marker += 1,
             records::Counter::TAG => self.counts.counters += 1,
             records::DriverRead::TAG => {}
-            _ => match frame.record() {
-                Ok(Record::Loss(loss)) => {
-                    Loss::new(loss.source, loss.count, "the tracer could not record them").add_to(&mut self.losses);
+            _ => self.note_other(frame),
+        }
+    }
+
+    fn note_other(&mut self, frame: Frame) {
+        match frame.record() {
+            Ok(Record::Loss(loss)) => {
+                Loss::new(loss.source, loss.count, "the tracer could not record them").add_to(&mut self.losses);
+            }
+            Ok(Record::Recording(recording)) => self.switches.push(recording),
+            Ok(Record::ClockSync(sync)) => {
+                if self.clock_syncs.len() == MAX_CLOCK_SYNCS {
+                    self.clock_syncs = self.clock_syncs.iter().copied().step_by(2).collect();
                 }
-                Ok(Record::Recording(recording)) => self.switches.push(recording),
-                Ok(Record::ClockSync(sync)) => {
-                    if self.clock_syncs.len() == MAX_CLOCK_SYNCS {
-                        self.clock_syncs = self.clock_syncs.iter().copied().step_by(2).collect();
-                    }
-                    self.clock_syncs.push(sync);
-                }
-                _ => {}
-            },
+                self.clock_syncs.push(sync);
+            }
+            _ => {}
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use hsatrace_format::records::{Kernel, Marker, MarkerKind};
 use hsatrace_tests::synthetic::{self, START_NS, Writer};
 use hsatrace_tests::{Fields, Scratch, Trace};
 use serde_json::{Value, json};
@@ -70,4 +71,28 @@ fn a_column_may_be_constant_in_one_row_group_and_not_in_the_next() {
             json!([2, "hsa_signal_store_relaxed", null, 1]),
         ]
     );
+}
+
+#[test]
+fn any_number_of_distinct_texts_reads_back_among_nulls() {
+    for distinct in [2, 257, 600] {
+        let scratch = Scratch::new();
+        let mut writer = Writer::new(&scratch.join("trace"), synthetic::process(PID));
+        for index in 0..901 {
+            let (start_ns, name) = (START_NS + index * 10, format!("step {} é", index * 7 % distinct));
+            let marker = Marker { start_ns, end_ns: Some(start_ns + 9), id: index + 1, tid: PID, ..Marker::default() };
+            writer.event(&Marker { name: name.as_bytes(), kind: MarkerKind::Range, ..marker });
+            let marker_id = if index % 3 == 0 { 0 } else { marker.id };
+            writer.event(&Kernel {
+                start_ns: start_ns + 1,
+                end_ns: Some(start_ns + 2),
+                marker_id,
+                ..Kernel::default()
+            });
+        }
+        writer.exit();
+        let trace = Trace::read(scratch.join("trace"));
+        assert_eq!(trace.records.iter().filter(|record| record["marker"].is_string()).count(), 600);
+        check(&trace, &export(&trace, &scratch, "parquet", &[]));
+    }
 }

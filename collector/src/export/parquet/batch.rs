@@ -1,123 +1,126 @@
 //! The rows of one row group, by column, before they are encoded.
 
-use crate::export::fields::{self, Field, Value, Visitor};
+use super::texts::Texts;
+use crate::export::fields::{self, Field, Type, Value, Visitor};
 use crate::model::{Detail, Direction, Event};
 
 const MAX_ROWS: usize = 64 << 10;
 const MAX_TEXT_BYTES: usize = 16 << 20;
+const COLUMNS: usize = Field::ALL.len();
 
-/// A column of one batch. Most are null throughout, and then cost nothing.
-#[derive(Clone, Default)]
+/// A bit for each [`Field`].
+type Fields = u128;
+const _: () = assert!(COLUMNS <= Fields::BITS as usize);
+
+/// The values of one column that are not null. Most columns have none, and then cost nothing.
+#[derive(Default)]
 pub struct Column {
-    /// For text, where each value lies in `text`: see [`Self::span`].
+    /// For text, each value's number in `texts`.
     pub values: Vec<i64>,
-    /// 1 for each row that has a value. Nulls at the end are left out.
-    pub present: Vec<i16>,
-    pub text: Vec<u8>,
+    pub texts: Texts,
 }
 
 impl Column {
-    pub fn span(value: i64) -> std::ops::Range<usize> {
-        (value >> 32) as usize..value as u32 as usize
-    }
-
     /// Whether all `rows` are null, or all hold the same single value.
     pub fn is_uniform(&self, rows: usize) -> bool {
-        let Some(first) = self.values.first() else { return true };
-        self.values.len() == rows && self.values.iter().all(|value| value == first)
-    }
-
-    #[inline(always)]
-    fn mark(&mut self, row: usize) {
-        if self.present.len() < row {
-            self.present.resize(row, 0);
-        }
-        self.present.push(1);
-    }
-
-    /// Takes what was appended to `text` from `start` as a value.
-    #[inline(always)]
-    fn end_text(&mut self, start: usize) -> usize {
-        self.values.push(((start as i64) << 32) | self.text.len() as i64);
-        self.text.len() - start
-    }
-
-    #[inline(always)]
-    fn push_text(&mut self, text: &str) -> usize {
-        if let Some(&last) = self.values.last().filter(|&&last| self.text[Self::span(last)] == *text.as_bytes()) {
-            self.values.push(last);
-            return 0;
-        }
-        let start = self.text.len();
-        self.text.extend_from_slice(text.as_bytes());
-        self.end_text(start)
+        let Some((_, rest)) = self.values.split_first() else { return true };
+        self.values.len() == rows && *rest == self.values[..rest.len()]
     }
 }
 
 pub struct Batch {
     pub kind: &'static str,
-    pub rows: usize,
+    /// The fields that each row has.
+    rows: Vec<Fields>,
     /// By [`Field`].
-    pub columns: Vec<Column>,
+    pub columns: Box<[Column; COLUMNS]>,
     text_bytes: usize,
 }
 
 impl Batch {
     pub fn new(kind: &'static str) -> Self {
-        Self { kind, rows: 0, columns: vec![Column::default(); Field::ALL.len()], text_bytes: 0 }
+        Self { kind, rows: Vec::new(), columns: Box::new(std::array::from_fn(|_| Column::default())), text_bytes: 0 }
     }
 
-    #[inline]
+    pub fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Parquet's definition levels: 1 for each row that has the field, and else 0.
+    pub fn levels(&self, field: Field) -> Vec<i16> {
+        match self.columns[field as usize].values.len() / if field.value_type() == Type::Dimensions { 3 } else { 1 } {
+            0 => vec![0; self.rows()],
+            present if present == self.rows() => vec![1; present],
+            _ => self
+                .rows
+                .iter()
+                .map(|fields| (fields.to_le_bytes()[field as usize / 8] >> (field as usize % 8) & 1).into())
+                .collect(),
+        }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, event: &Event) {
-        fields::visit_common(event, self);
-        fields::visit_detail(event, self);
+        let mut row = Row { columns: &mut self.columns, text_bytes: &mut self.text_bytes, fields: 0 };
+        fields::visit_common(event, &mut row);
+        fields::visit_detail(event, &mut row);
         // Every row gets a name to group by.
         match event.detail {
             Detail::Api(_) | Detail::Kernel(_) | Detail::Marker(_) | Detail::Counter(_) => {}
-            Detail::Copy(copy) => self.field(Field::Name, Direction::of(copy).name().into()),
-            Detail::Driver { event, .. } => self.field(Field::Name, event.name().into()),
-            _ => self.field(Field::Name, event.kind().into()),
+            Detail::Copy(copy) => row.lasting(Field::Name, Direction::of(copy).name()),
+            Detail::Driver { event, .. } => row.lasting(Field::Name, event.name()),
+            _ => row.lasting(Field::Name, event.kind()),
         }
-        self.rows += 1;
+        self.rows.push(row.fields);
     }
 
     pub fn bytes(&self) -> usize {
-        let numbers = self.columns.iter().map(|column| size_of_val(&*column.values) + size_of_val(&*column.present));
-        self.text_bytes + numbers.sum::<usize>()
+        let numbers = self.columns.iter().map(|column| size_of_val(&*column.values));
+        self.text_bytes + size_of_val(&*self.rows) + numbers.sum::<usize>()
     }
 
+    #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.rows >= MAX_ROWS || self.text_bytes >= MAX_TEXT_BYTES
+        self.rows() >= MAX_ROWS || self.text_bytes >= MAX_TEXT_BYTES
     }
 
     /// Empties it and keeps its memory.
     pub fn clear(&mut self) {
-        for Column { values, present, text } in &mut self.columns {
+        for Column { values, texts } in &mut *self.columns {
             values.clear();
-            present.clear();
-            text.clear();
+            texts.clear();
         }
-        (self.rows, self.text_bytes) = (0, 0);
+        self.rows.clear();
+        self.text_bytes = 0;
     }
 }
 
-impl Visitor for Batch {
+struct Row<'a> {
+    columns: &'a mut [Column; COLUMNS],
+    text_bytes: &'a mut usize,
+    fields: Fields,
+}
+
+impl Visitor for Row<'_> {
     #[inline(always)]
     fn field(&mut self, field: Field, value: Value) {
-        let column = &mut self.columns[field as usize];
+        let Column { values, texts } = &mut self.columns[field as usize];
         match value {
             Value::Null => return,
-            Value::Bool(flag) => column.values.push(flag.into()),
-            Value::Unsigned(number) => column.values.push(number as i64),
-            Value::Signed(number) => column.values.push(number),
-            Value::Dimensions(sizes) => column.values.extend(sizes.map(i64::from)),
-            Value::Text(text) => self.text_bytes += column.push_text(text),
-            Value::Arguments(_) => {
-                let start = column.text.len();
-                fields::write_json(value, &mut column.text);
-                self.text_bytes += column.end_text(start);
-            }
+            Value::Bool(flag) => values.push(flag.into()),
+            Value::Unsigned(number) => values.push(number as i64),
+            Value::Signed(number) => values.push(number),
+            Value::Dimensions(sizes) => values.extend_from_slice(&sizes.map(i64::from)),
+            Value::Text(text) => values.push(texts.intern(text, self.text_bytes)),
+            Value::Arguments(_) => values.push(texts.append(self.text_bytes, |out| fields::write_json(value, out))),
         }
-        column.mark(self.rows);
+        self.fields |= 1 << field as usize;
+    }
+
+    #[inline(always)]
+    fn lasting(&mut self, field: Field, text: &str) {
+        let Column { values, texts } = &mut self.columns[field as usize];
+        values.push(texts.intern_lasting(text, self.text_bytes));
+        self.fields |= 1 << field as usize;
     }
 }

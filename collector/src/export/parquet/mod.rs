@@ -3,13 +3,14 @@
 mod batch;
 mod encoder;
 mod partition;
+mod text_pages;
+mod texts;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::{fs, io, mem, panic, thread};
+use std::{fs, io};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use hsatrace_format::settings::Domains;
 
 use self::batch::Batch;
@@ -17,69 +18,67 @@ use self::encoder::Encoder;
 use self::partition::Partition;
 use super::Written;
 use crate::output::AtomicDirectory;
+use crate::relay::{Pass, relay};
 use crate::trace::Trace;
 
 /// Past this much in the unfinished batches of all kinds, the largest is written early.
 const MAX_GATHERED_BYTES: usize = 96 << 20;
-/// The one kind whose batches come often enough for their memory to be worth keeping.
-const COMMONEST_KIND: &str = "api";
+/// The kinds whose batches come often enough for their memory to be worth keeping.
+const COMMON_KINDS: [&str; 2] = ["api", "kernel"];
+const WAITING_BATCHES: usize = 1;
 
 pub fn write(trace: &Trace, path: &Path) -> Result<Written> {
     let directory = AtomicDirectory::create(path)?;
-    let (full, to_encode) = mpsc::sync_channel(1);
-    let (encoded, spare) = mpsc::sync_channel(2);
-    let (records, files) = thread::scope(|scope| {
-        let encoding = scope.spawn(|| encode(directory.path(), to_encode, encoded));
-        (gather(trace, full, spare), encoding.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
-    });
     let context = || format!("cannot write {}", path.display());
-    let written = Written { files: files.with_context(context)?, records: records? };
+    let (encoder, mut partitions) = (Encoder::new()?, BTreeMap::new());
+    let records = relay(
+        WAITING_BATCHES,
+        |pass| gather(trace, pass),
+        |mut batch| {
+            let partition =
+                partitions.entry(batch.kind).or_insert_with(|| Partition::new(directory.path(), batch.kind));
+            partition.write(&encoder, &batch).with_context(context)?;
+            batch.clear();
+            Ok(COMMON_KINDS.contains(&batch.kind).then_some(batch))
+        },
+    )?;
+    let files = partitions.into_values().map(Partition::close).sum::<Result<_>>().with_context(context)?;
     remove_earlier_export(path).with_context(context)?;
     directory.commit()?;
-    Ok(written)
+    Ok(Written { records, files })
 }
 
-fn gather(trace: &Trace, full: SyncSender<Batch>, spare: Receiver<Batch>) -> Result<u64> {
-    let send = |batch| full.send(batch).map_err(|_| anyhow!("the encoder stopped"));
-    let mut batches: Vec<Batch> = Vec::new();
+fn gather(trace: &Trace, pass: &mut Pass<Batch>) -> Result<u64> {
+    let (mut batches, mut spares) = <(Vec<Batch>, BTreeMap<&str, Batch>)>::default();
     let mut records = 0_u64;
     trace.merge(Domains::ALL, |event| {
         let kind = event.kind();
-        let index = batches.iter().position(|batch| batch.kind == kind).unwrap_or_else(|| {
-            batches.push(Batch::new(kind));
+        let by_address = batches.iter().position(|batch| std::ptr::eq(batch.kind, kind));
+        let index = by_address.or_else(|| batches.iter().position(|batch| batch.kind == kind)).unwrap_or_else(|| {
+            batches.push(spares.remove(kind).unwrap_or_else(|| Batch::new(kind)));
             batches.len() - 1
         });
         batches[index].push(event);
         records += 1;
-        if batches[index].is_full() {
-            let reused = if kind == COMMONEST_KIND { spare.try_recv().ok() } else { None };
-            send(mem::replace(&mut batches[index], reused.unwrap_or_else(|| Batch::new(kind))))?;
-        } else if records.is_multiple_of(1024) && batches.iter().map(Batch::bytes).sum::<usize>() > MAX_GATHERED_BYTES {
-            batches.sort_by_key(Batch::bytes);
-            batches.pop().map_or(Ok(()), send)?;
+        let is_crowded = || batches.iter().map(Batch::bytes).sum::<usize>() > MAX_GATHERED_BYTES;
+        let due = if batches[index].is_full() {
+            Some(index)
+        } else if records.is_multiple_of(1024) && is_crowded() {
+            (0..batches.len()).max_by_key(|&index| batches[index].bytes())
+        } else {
+            None
+        };
+        if let Some(due) = due {
+            spares.extend(pass(batches.swap_remove(due))?.map(|spare| (spare.kind, spare)));
         }
         Ok(())
     })?;
     if records == 0 {
         // Engines refuse a directory with no file, but read a file with no rows.
-        send(Batch::new(COMMONEST_KIND))?;
+        batches.push(Batch::new(COMMON_KINDS[0]));
     }
-    batches.into_iter().filter(|batch| batch.rows > 0).try_for_each(send)?;
+    batches.into_iter().try_for_each(|batch| pass(batch).map(drop))?;
     Ok(records)
-}
-
-/// Returns the number of files.
-fn encode(root: &Path, batches: Receiver<Batch>, encoded: SyncSender<Batch>) -> Result<usize> {
-    let encoder = Encoder::new()?;
-    let mut partitions = BTreeMap::new();
-    for mut batch in batches {
-        partitions.entry(batch.kind).or_insert_with(|| Partition::new(root, batch.kind)).write(&encoder, &mut batch)?;
-        if batch.kind == COMMONEST_KIND {
-            batch.clear();
-            let _ = encoded.try_send(batch);
-        }
-    }
-    partitions.into_values().map(Partition::close).sum()
 }
 
 /// A kind that only an earlier export had would pass for part of this one.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::batch::{Batch, Column};
+use super::batch::Batch;
 use super::encoder::{Chunk, Encoder};
 use crate::export::fields::Field;
 
@@ -39,12 +39,12 @@ impl Partition {
         Self { directory: root.join(format!("kind={kind}")), file: None, files: 0, uniform }
     }
 
-    pub fn write(&mut self, encoder: &Encoder, batch: &mut Batch) -> Result<()> {
+    pub fn write(&mut self, encoder: &Encoder, batch: &Batch) -> Result<()> {
         let mut file = self.file.take().map_or_else(|| self.create_file(encoder), Ok)?;
-        if batch.rows > 0 {
+        if batch.rows() > 0 {
             let mut group = file.next_row_group()?;
-            for (&field, column) in Field::ALL.iter().zip(&mut batch.columns) {
-                let (bytes, closed) = self.chunk(encoder, field, column, batch.rows)?;
+            for &field in Field::ALL {
+                let (bytes, closed) = self.chunk(encoder, batch, field)?;
                 group.append_column(&bytes, closed)?;
             }
             group.close()?;
@@ -70,16 +70,19 @@ impl Partition {
         Ok(SerializedFileWriter::new(file, encoder.schema.root_schema_ptr(), encoder.properties.clone())?)
     }
 
-    fn chunk(&mut self, encoder: &Encoder, field: Field, column: &mut Column, rows: usize) -> Result<Chunk> {
+    fn chunk(&mut self, encoder: &Encoder, batch: &Batch, field: Field) -> Result<Chunk> {
+        let (column, rows) = (&batch.columns[field as usize], batch.rows());
         if !column.is_uniform(rows) {
-            return encoder.encode(field, column, rows);
+            return encoder.encode(batch, field);
         }
         let (known, value) = (&mut self.uniform[field as usize], column.values.first().copied());
-        if let Some(same) = known.as_ref().filter(|it| (it.rows, it.value, &it.text) == (rows, value, &column.text)) {
+        if let Some(same) =
+            known.as_ref().filter(|it| (it.rows, it.value, &it.text) == (rows, value, &column.texts.plain))
+        {
             return Ok(same.chunk.clone());
         }
-        let chunk = encoder.encode(field, column, rows)?;
-        *known = Some(Uniform { rows, value, text: column.text.clone(), chunk: chunk.clone() });
+        let chunk = encoder.encode(batch, field)?;
+        *known = Some(Uniform { rows, value, text: column.texts.plain.clone(), chunk: chunk.clone() });
         Ok(chunk)
     }
 }

@@ -1,13 +1,13 @@
 //! A slice's name, category and arguments.
 
-use hsatrace_format::schema::Kind;
+use hsatrace_format::schema::{Kind, Parameter};
 
-use super::packets::{Number, Packets};
 use super::texts::Text;
+use super::track_event::{Number, TrackEvent};
 use crate::export::fields::{self, Field, Type, Value, Visitor};
 use crate::model::{self, Api, Detail, Direction, Event};
 
-#[inline]
+#[inline(always)]
 pub fn name<'a>(event: &Event<'a>) -> Text<'a> {
     match event.detail {
         Detail::Api(api) => Text::Lasting(api.name()),
@@ -21,27 +21,33 @@ pub fn name<'a>(event: &Event<'a>) -> Text<'a> {
 }
 
 /// `hides_end` says that the drawing does not show the recorded end.
-#[inline]
-pub fn write(packets: &mut Packets, event: &Event, hides_end: bool) {
-    packets.name(event.kind(), name(event));
-    let mut arguments = Arguments { packets, is_call: matches!(event.detail, Detail::Api(_)) };
+#[inline(always)]
+pub fn write(to: &mut TrackEvent, event: &Event, hides_end: bool) {
+    to.name(event.kind(), name(event));
+    let mut arguments = Arguments { to, is_call: matches!(event.detail, Detail::Api(_)) };
     fields::visit_detail(event, &mut arguments);
     if hides_end {
         arguments.field(Field::EndNs, event.end_ns.into());
     }
     arguments.field(Field::Pid, event.foreign_pid.into());
     if event.end_ns.is_none() {
-        let flag = if matches!(event.detail, Detail::Allocation(_)) { "never_freed" } else { "unfinished" };
-        packets.flag(flag);
+        to.flag(if matches!(event.detail, Detail::Allocation(_)) { "never_freed" } else { "unfinished" });
     }
 }
 
-struct Arguments<'a> {
-    packets: &'a mut Packets,
+/// As [`write`], for a call whose end is drawn.
+#[inline(always)]
+pub fn write_call(to: &mut TrackEvent, api: Api) {
+    to.name(Api::KIND, Text::Lasting(api.name()));
+    fields::visit_call(api, &mut Arguments { to, is_call: true });
+}
+
+struct Arguments<'a, 'b> {
+    to: &'a mut TrackEvent<'b>,
     is_call: bool,
 }
 
-impl Visitor for Arguments<'_> {
+impl Visitor for Arguments<'_, '_> {
     #[inline(always)]
     fn field(&mut self, field: Field, value: Value) {
         match (field, value) {
@@ -50,39 +56,35 @@ impl Visitor for Arguments<'_> {
             | (Field::ParentId | Field::ExternalId, Value::Unsigned(0))
             | (Field::StartMissing | Field::HostTimed, Value::Bool(false)) => {}
             (Field::Tid, _) if self.is_call => {}
-            (_, Value::Arguments(api)) => write_call_arguments(self.packets, api),
-            _ => {
-                let is_address = field.value_type() == Type::Address;
-                self.packets.annotation(field, |packets| write_value(packets, value, is_address));
+            (_, Value::Arguments(api)) => self.to.collection(
+                field,
+                #[inline(always)]
+                |to| write_call_arguments(to, api),
+            ),
+            (_, Value::Bool(flag)) => self.to.number(field, Number::Bool, flag.into()),
+            (_, Value::Unsigned(number)) => {
+                self.to.number(field, unsigned(field.value_type() == Type::Address), number)
             }
+            (_, Value::Signed(number)) => self.to.number(field, Number::Signed, number as u64),
+            (_, Value::Text(text)) => self.to.string(field, text),
+            (_, Value::Dimensions(sizes)) => self.to.array(field, sizes),
         }
     }
-}
-
-#[inline]
-fn write_call_arguments(packets: &mut Packets, api: Api) {
-    let arguments = || api.arguments().zip(&api.function.parameters);
-    if arguments().all(|((_, value), _)| matches!(value, model::Value::Null)) {
-        return;
-    }
-    packets.annotation(Field::Args, |packets| {
-        for ((name, value), parameter) in arguments() {
-            if !matches!(value, model::Value::Null) {
-                let is_address = parameter.kind == Kind::Pointer;
-                packets.entry(Text::Lasting(name), |packets| write_value(packets, (&value).into(), is_address));
-            }
-        }
-    });
 }
 
 #[inline(always)]
-fn write_value(packets: &mut Packets, value: Value, is_address: bool) {
-    match value {
-        Value::Bool(flag) => packets.number(Number::Bool, flag.into()),
-        Value::Unsigned(number) => packets.number(if is_address { Number::Pointer } else { Number::Unsigned }, number),
-        Value::Signed(number) => packets.number(Number::Signed, number as u64),
-        Value::Text(text) => packets.string(text),
-        Value::Dimensions(sizes) => packets.array(sizes),
-        Value::Null | Value::Arguments(_) => {}
+fn write_call_arguments(to: &mut TrackEvent, api: Api) {
+    for (index, Parameter { name, kind, .. }) in api.function.parameters.iter().enumerate() {
+        match api.value(index) {
+            model::Value::Null => {}
+            model::Value::Unsigned(number) => to.number_entry(name, unsigned(*kind == Kind::Pointer), number),
+            model::Value::Signed(number) => to.number_entry(name, Number::Signed, number as u64),
+            model::Value::Text(text) => to.string_entry(name, &text),
+        }
     }
+}
+
+#[inline(always)]
+fn unsigned(is_address: bool) -> Number {
+    if is_address { Number::Pointer } else { Number::Unsigned }
 }

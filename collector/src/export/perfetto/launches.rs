@@ -1,7 +1,8 @@
 //! Which calls launched GPU work. An arrow must be declared on the call, which is written before its work is read.
 
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::Result;
-use hsatrace_format::settings::Domains;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Detail, Event};
@@ -18,7 +19,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    #[inline]
+    #[inline(always)]
     pub fn of(event: &Event) -> Option<Self> {
         let (id, tid, submit_ns) = match event.detail {
             Detail::Kernel(kernel) => (kernel.dispatch.correlation_id, kernel.dispatch.tid, kernel.dispatch.submit_ns),
@@ -29,46 +30,55 @@ impl Launch {
     }
 }
 
+/// A thread's ids count up, so a long block is found again while it is still in the cache.
+const BLOCK_CALLS: u64 = 1024;
+
 /// How much work each call launched, at about a bit a call.
 #[derive(Default)]
 pub struct Launches {
-    /// Bit `id % 64` of entry `id / 64`.
-    any: FxHashMap<CallKey, u64>,
+    /// A bit for each call, by `id / BLOCK_CALLS`.
+    any: FxHashMap<CallKey, [u64; BLOCK_CALLS as usize / 64]>,
     /// For a doorbell with many packets behind it.
     further: FxHashMap<CallKey, u32>,
 }
 
 impl Launches {
-    /// Keeps each map under 100 MiB. A launch that is not noted has its arrow start at an instant of its own.
-    const MAX_ENTRIES: usize = 1_800_000;
+    /// These keep each map under 100 MiB. A launch that is not noted has its arrow start at an instant of its own.
+    const MAX_BLOCKS: usize = 450_000;
+    const MAX_FURTHER: usize = 1_800_000;
 
     pub fn find(trace: &Trace) -> Result<Self> {
-        let mut launches = Self::default();
-        trace.merge(Domains::KERNEL.union(Domains::COPY), |event| {
-            if let Some(launch) = Launch::of(event) {
-                launches.note(launch.call);
-            }
-            Ok(())
+        let launches = Mutex::new(Self::default());
+        trace.scan_launches(|process, ids| {
+            let mut launches = launches.lock().unwrap_or_else(PoisonError::into_inner);
+            ids.iter().for_each(|&id| launches.note((process, id)));
         })?;
-        Ok(launches)
+        Ok(launches.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn note(&mut self, call @ (process, id): CallKey) {
-        if id == 0 || self.any.len() >= Self::MAX_ENTRIES {
+    fn note(&mut self, call @ (_, id): CallKey) {
+        if id == 0 || self.any.len() >= Self::MAX_BLOCKS {
             return;
         }
-        let (bits, bit) = (self.any.entry((process, id / 64)).or_default(), 1 << (id % 64));
-        if *bits & bit != 0 && self.further.len() < Self::MAX_ENTRIES {
+        let (block, word, bit) = locate(call);
+        let bits = &mut self.any.entry(block).or_default()[word];
+        if *bits & bit != 0 && self.further.len() < Self::MAX_FURTHER {
             *self.further.entry(call).or_default() += 1;
         }
         *bits |= bit;
     }
 
-    #[inline]
-    pub fn count(&self, call @ (process, id): CallKey) -> u32 {
-        match self.any.get(&(process, id / 64)) {
-            Some(bits) if bits >> (id % 64) & 1 != 0 => 1 + self.further.get(&call).unwrap_or(&0),
+    #[inline(always)]
+    pub fn count(&self, call: CallKey) -> u32 {
+        let (block, word, bit) = locate(call);
+        match self.any.get(&block) {
+            Some(words) if words[word] & bit != 0 => 1 + self.further.get(&call).unwrap_or(&0),
             _ => 0,
         }
     }
+}
+
+#[inline(always)]
+fn locate((process, id): CallKey) -> (CallKey, usize, u64) {
+    ((process, id / BLOCK_CALLS), (id % BLOCK_CALLS / 64) as usize, 1 << (id % 64))
 }

@@ -1,21 +1,26 @@
 //! Perfetto's protobuf trace format. Each record lies whole in the piece where it starts.
 
+mod ends;
+mod field;
+mod files;
 mod labels;
 mod launches;
 mod memory;
 mod packets;
 mod piece;
 mod texts;
+mod track_event;
 mod tracks;
 mod wire;
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hsatrace_format::settings::Domains;
 
+pub use self::files::piece_path;
+use self::files::{Block, Files};
 use self::launches::Launches;
 use self::memory::BytesInUse;
 use self::piece::Piece;
@@ -23,47 +28,44 @@ use self::texts::Text;
 use self::tracks::Identities;
 use super::Written;
 use crate::model::Detail;
-use crate::output::{self, AtomicDirectory};
+use crate::output;
+use crate::relay::{Pass, relay};
 use crate::trace::Trace;
 
-const FLUSH_BYTES: usize = 256 << 10;
+const BLOCK_BYTES: usize = 256 << 10;
+const WAITING_BLOCKS: usize = 16;
 /// Room for one more record's tracks and arguments.
 const RECORD_BYTES: u64 = 4 << 10;
 
 pub fn write(trace: &Trace, path: &Path, piece_bytes: u64) -> Result<Written> {
-    if path == Path::new("-") || output::is_stream(path) {
-        let records = output::write_to(Some(path), |out| encode(trace, u64::MAX, &mut Files::new(path, out)))?;
-        return Ok(Written { records, files: 1 });
-    }
+    let is_stream = path == Path::new("-") || output::is_stream(path);
+    let piece_bytes = if is_stream { u64::MAX } else { piece_bytes };
     let (records, files, later) = output::write_to(Some(path), |out| {
         let mut files = Files::new(path, out);
-        Ok((encode(trace, piece_bytes, &mut files)?, files.count, files.later))
+        let records = relay(WAITING_BLOCKS, |pass| encode(trace, piece_bytes, pass), |block| files.write(block))?;
+        Ok((records, files.count, files.later))
     })?;
     if let Some((directory, _)) = later {
         directory.commit()?;
     }
-    // The further pieces of an earlier, longer export would pass for part of this one.
-    (files + 1..).map_while(|number| fs::remove_file(piece_path(path, number)).ok()).count();
+    if !is_stream {
+        // The further pieces of an earlier, longer export would pass for part of this one.
+        (files + 1..).map_while(|number| fs::remove_file(piece_path(path, number)).ok()).count();
+    }
     Ok(Written { records, files })
 }
 
-/// `trace.pftrace` goes on in `trace.002.pftrace`.
-pub fn piece_path(first: &Path, number: usize) -> PathBuf {
-    let extension = first.extension().map(|extension| format!(".{}", extension.display()));
-    first.with_extension(format!("{number:03}{}", extension.unwrap_or_default()))
-}
-
-fn encode(trace: &Trace, piece_bytes: u64, files: &mut Files) -> Result<u64> {
+fn encode(trace: &Trace, piece_bytes: u64, pass: &mut Pass<Block>) -> Result<u64> {
     let launches = Launches::find(trace)?;
     let mut memory = BytesInUse::new(&trace.processes);
     let mut piece = Piece::new(trace.start_ns, Identities::new(&trace.processes));
-    let mut records = 0;
+    let (mut records, mut passed_bytes) = (0, 0);
     trace.merge(Domains::ALL, |event| {
         memory.release_until(&mut piece, event.start_ns);
         let (Text::Lasting(name) | Text::Passing(name)) = labels::name(event);
-        if records > 0 && files.bytes + (piece.final_bytes() + name.len()) as u64 + RECORD_BYTES > piece_bytes {
-            files.write(&piece.split(event.start_ns))?;
-            files.start_next()?;
+        if records > 0 && passed_bytes + (piece.final_bytes() + name.len()) as u64 + RECORD_BYTES > piece_bytes {
+            pass(Block { output: piece.split(event.start_ns), has_next_piece: true })?;
+            passed_bytes = 0;
             memory.restate(&mut piece, event.start_ns);
         }
         match event.detail {
@@ -76,49 +78,15 @@ fn encode(trace: &Trace, piece_bytes: u64, files: &mut Files) -> Result<u64> {
             memory.allocate(&mut piece, event, allocation);
         }
         records += 1;
-        if piece.output().len() >= FLUSH_BYTES {
-            files.write(piece.output())?;
-            piece.output().clear();
+        if piece.output().bytes().len() >= BLOCK_BYTES {
+            passed_bytes += piece.output().bytes().len() as u64;
+            if let Some(spare) = pass(Block { output: std::mem::take(piece.output()), has_next_piece: false })? {
+                *piece.output() = spare.output;
+            }
         }
         Ok(())
     })?;
     memory.release_until(&mut piece, *trace.window().end());
-    files.write(&piece.finish())?;
+    pass(Block { output: piece.finish(), has_next_piece: false })?;
     Ok(records)
-}
-
-struct Files<'a> {
-    path: &'a Path,
-    first: &'a mut dyn Write,
-    /// Where the further pieces wait until all are whole, and the newest of them.
-    later: Option<(AtomicDirectory, File)>,
-    count: usize,
-    /// The size of the newest piece.
-    bytes: u64,
-}
-
-impl<'a> Files<'a> {
-    fn new(path: &'a Path, first: &'a mut dyn Write) -> Self {
-        Self { path, first, later: None, count: 1, bytes: 0 }
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.bytes += bytes.len() as u64;
-        match &mut self.later {
-            Some((_, file)) => Ok(file.write_all(bytes)?),
-            None => Ok(self.first.write_all(bytes)?),
-        }
-    }
-
-    fn start_next(&mut self) -> Result<()> {
-        let directory = match self.later.take() {
-            Some((directory, _)) => directory,
-            None => AtomicDirectory::create(&self.path.with_file_name("."))?,
-        };
-        (self.count, self.bytes) = (self.count + 1, 0);
-        let name = self.path.file_name().context("the path names no file")?;
-        let file = File::create(piece_path(&directory.path().join(name), self.count))?;
-        self.later = Some((directory, file));
-        Ok(())
-    }
 }

@@ -1,17 +1,17 @@
 //! One Perfetto file, which needs no other to open.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::ends::Ends;
 use super::labels;
 use super::launches::{CallKey, Launch, Launches};
 use super::packets::{EventType, Packets};
 use super::texts::Text;
 use super::tracks::{Identities, Tracks};
-use crate::model::{Detail, Event};
+use super::wire::Output;
+use crate::model::{Api, Detail, Event};
 use crate::trace::Process;
 
 /// The most that the packet of one slice's end takes.
@@ -20,8 +20,7 @@ const END_BYTES: usize = 24;
 pub struct Piece {
     packets: Packets,
     tracks: Tracks,
-    /// The time and track of each end still to come. Written in order, times stay small differences.
-    ends: BinaryHeap<Reverse<(u64, u64)>>,
+    ends: Ends,
     /// The tracks of allocations that were never freed. They last as long as the piece.
     held: Vec<u64>,
     latest_ns: u64,
@@ -38,13 +37,14 @@ impl Piece {
     }
 
     /// What has been encoded. The caller drains it.
-    pub fn output(&mut self) -> &mut Vec<u8> {
-        &mut self.packets.wire.bytes
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.packets.output
     }
 
     /// How long the output could be after [`Self::finish`].
+    #[inline(always)]
     pub fn final_bytes(&self) -> usize {
-        self.packets.wire.bytes.len() + (self.ends.len() + self.held.len()) * END_BYTES
+        self.packets.output.bytes().len() + (self.ends.at_most() + self.held.len()) * END_BYTES
     }
 
     pub fn count(&mut self, ns: u64, process: &Process, gpu_id: u32, name: &str, counts_bytes: bool, value: u64) {
@@ -54,9 +54,47 @@ impl Piece {
     }
 
     /// Draws an interval or an instant. One that never ended gets no end, which Perfetto shows as such.
-    #[inline]
+    #[inline(always)]
     pub fn draw(&mut self, event: &Event, launches: &Launches) {
         self.advance(event.start_ns);
+        match (event.detail, event.end_ns) {
+            (Detail::Api(api), Some(end_ns))
+                if end_ns > event.start_ns && self.try_draw_call(event.process, api, end_ns, launches) => {}
+            _ => self.draw_any(event, launches),
+        }
+    }
+
+    /// The short way, for a call that took some time and fits on its thread's own track.
+    #[inline(always)]
+    fn try_draw_call(
+        &mut self,
+        process: &Process,
+        api @ Api { call, .. }: Api,
+        end_ns: u64,
+        launches: &Launches,
+    ) -> bool {
+        let Some(track) = self.tracks.first_lane_of_call(process, call, end_ns) else { return false };
+        let leaving = self.arrows_for((process.index, call.id), launches);
+        let flows = (leaving.end - leaving.start) as usize;
+        self.packets.event(
+            call.start_ns,
+            EventType::Begin,
+            track,
+            flows,
+            #[inline(always)]
+            |to| {
+                labels::write_call(to, api);
+                for arrow in leaving {
+                    to.start_flow(arrow);
+                }
+            },
+        );
+        self.ends.push((end_ns, track));
+        true
+    }
+
+    #[inline(never)]
+    fn draw_any(&mut self, event: &Event, launches: &Launches) {
         let end_ns = event.end_ns.map(|end_ns| end_ns.max(event.start_ns));
         let lane = self.tracks.lane(&mut self.packets, event, end_ns.unwrap_or(u64::MAX));
         let track = lane.unwrap_or_else(|| self.tracks.overflow(&mut self.packets, event));
@@ -68,49 +106,60 @@ impl Piece {
         };
 
         let event_type = if is_slice { EventType::Begin } else { EventType::Instant };
-        self.packets.event(event.start_ns, event_type, track, |packets| {
-            labels::write(packets, event, lane.is_none() || end_ns != event.end_ns);
-            leaving.for_each(|arrow| packets.start_flow(arrow));
-            arriving.into_iter().for_each(|arrow| packets.end_flow(arrow));
-        });
+        let flows = 1 + (leaving.end - leaving.start) as usize;
+        self.packets.event(
+            event.start_ns,
+            event_type,
+            track,
+            flows,
+            #[inline(always)]
+            |to| {
+                labels::write(to, event, lane.is_none() || end_ns != event.end_ns);
+                for arrow in leaving {
+                    to.start_flow(arrow);
+                }
+                if let Some(arrow) = arriving {
+                    to.end_flow(arrow);
+                }
+            },
+        );
         match end_ns {
-            Some(end_ns) if is_slice => self.ends.push(Reverse((end_ns, track))),
+            Some(end_ns) if is_slice => self.ends.push((end_ns, track)),
             None if is_slice && matches!(event.detail, Detail::Allocation(_)) => self.held.push(track),
             _ => {}
         }
     }
 
     /// Ends every slice at its own time, however late, and gives back the rest of the output.
-    pub fn finish(mut self) -> Vec<u8> {
+    pub fn finish(mut self) -> Output {
         self.end_slices(u64::MAX);
         for track in self.held {
-            self.packets.event(self.latest_ns, EventType::End, track, |_| {});
+            self.packets.event(self.latest_ns, EventType::End, track, 0, |_| {});
         }
-        self.packets.wire.bytes
+        self.packets.output
     }
 
     /// Finishes this piece and becomes the next, in which processes and threads keep their numbers.
-    pub fn split(&mut self, start_ns: u64) -> Vec<u8> {
+    pub fn split(&mut self, start_ns: u64) -> Output {
         let next = Self::new(start_ns, std::mem::take(&mut self.tracks.identities));
         std::mem::replace(self, next).finish()
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, ns: u64) {
         self.end_slices(ns);
         self.latest_ns = ns;
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_slices(&mut self, until_ns: u64) {
-        while let Some(&Reverse((end_ns, track))) = self.ends.peek().filter(|end| end.0.0 <= until_ns) {
-            self.ends.pop();
-            self.packets.event(end_ns, EventType::End, track, |_| {});
+        while let Some((end_ns, track)) = self.ends.pop_until(until_ns) {
+            self.packets.event(end_ns, EventType::End, track, 0, |_| {});
             self.latest_ns = end_ns;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn arrows_for(&mut self, call: CallKey, launches: &Launches) -> Range<u64> {
         let arrows = self.next_arrow..self.next_arrow + u64::from(launches.count(call));
         if !arrows.is_empty() {
@@ -135,9 +184,9 @@ impl Piece {
         let arrow = self.next_arrow;
         self.next_arrow += 1;
         let track = self.tracks.thread(&mut self.packets, work.process, launch.tid);
-        self.packets.event(launch.submit_ns.min(work.start_ns), EventType::Instant, track, |packets| {
-            packets.name("launch", Text::Lasting("launch"));
-            packets.start_flow(arrow);
+        self.packets.event(launch.submit_ns.min(work.start_ns), EventType::Instant, track, 1, |to| {
+            to.name("launch", Text::Lasting("launch"));
+            to.start_flow(arrow);
         });
         Some(arrow)
     }

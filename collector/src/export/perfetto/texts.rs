@@ -2,9 +2,10 @@
 
 use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
-use super::wire::Wire;
+use super::wire::{FIELD_BYTES, Output};
+use crate::export::by_address::ByAddress;
 use crate::export::fields::Field;
 
 const ID_FIELD: u64 = 1;
@@ -30,21 +31,48 @@ pub enum Text<'a> {
 }
 
 pub struct Texts {
-    /// The `InternedData` that the next packet must carry.
-    pub definitions: Wire,
-    last_id: u64,
-    lasting: FxHashMap<(Table, usize, usize), u64>,
+    pub definitions: Definitions,
+    /// By [`Table::index`].
+    lasting: [ByAddress; 4],
     passing: Vec<(Option<Table>, String, u64)>,
+}
+
+#[derive(Default)]
+pub struct Definitions {
+    /// The `InternedData` that the next packet must carry.
+    pub unsent: Output,
+    /// By [`Table::index`]. Each table counts for itself, so that most ids take one byte.
+    last_ids: [u64; 4],
+}
+
+impl Table {
+    #[inline(always)]
+    fn index(self) -> usize {
+        if self == Self::Strings { 0 } else { self as usize }
+    }
+}
+
+impl Definitions {
+    fn add(&mut self, table: Table, text: &str) -> u64 {
+        self.last_ids[table.index()] += 1;
+        let id = self.last_ids[table.index()];
+        self.unsent.write(3 * FIELD_BYTES + text.len(), |wire| {
+            wire.message(table as u64, |wire| {
+                wire.number(ID_FIELD, id);
+                wire.text(TEXT_FIELD, text);
+            });
+        });
+        id
+    }
 }
 
 impl Texts {
     pub fn new() -> Self {
-        let passing = vec![(None, String::new(), 0); PLACES];
-        let mut texts = Self { definitions: Wire::default(), last_id: 0, lasting: FxHashMap::default(), passing };
+        let mut definitions = Definitions::default();
         for field in Field::ALL {
-            texts.define(Table::AnnotationNames, field.name());
+            definitions.add(Table::AnnotationNames, field.name());
         }
-        texts
+        Self { definitions, lasting: Default::default(), passing: vec![(None, String::new(), 0); PLACES] }
     }
 
     #[inline(always)]
@@ -56,11 +84,8 @@ impl Texts {
     pub fn id(&mut self, table: Table, text: Text) -> u64 {
         match text {
             Text::Lasting(text) => {
-                let key = (table, text.as_ptr().addr(), text.len());
-                self.lasting.get(&key).copied().unwrap_or_else(|| {
-                    let id = self.define(table, text);
-                    *self.lasting.entry(key).or_insert(id)
-                })
+                let definitions = &mut self.definitions;
+                self.lasting[table.index()].number(text, move || definitions.add(table, text))
             }
             Text::Passing(text) => self.passing_id(table, text),
         }
@@ -72,22 +97,12 @@ impl Texts {
         if *known_table == Some(table) && known == text {
             return *id;
         }
-        let id = self.define(table, text);
+        let id = self.definitions.add(table, text);
         if text.len() <= MAX_REMEMBERED_BYTES {
             let remembered = &mut self.passing[place];
             (remembered.0, remembered.2) = (Some(table), id);
             text.clone_into(&mut remembered.1);
         }
         id
-    }
-
-    #[inline(never)]
-    fn define(&mut self, table: Table, text: &str) -> u64 {
-        self.last_id += 1;
-        self.definitions.message(table as u64, |wire| {
-            wire.number(ID_FIELD, self.last_id);
-            wire.text(TEXT_FIELD, text);
-        });
-        self.last_id
     }
 }

@@ -3,6 +3,7 @@
 //! Perfetto pairs the ends on one track as a stack, so intervals that overlap without nesting would swap ends. Each row
 //! therefore has as many lanes as it needs: tracks of one name, which the viewer shows as one.
 
+use hsatrace_format::calls::Call;
 use hsatrace_format::records::MarkerKind;
 use rustc_hash::FxHashMap;
 
@@ -29,7 +30,7 @@ enum Row {
 }
 
 impl Row {
-    #[inline]
+    #[inline(always)]
     fn of(event: &Event) -> Self {
         let device = |gpu_id, subject| Self::Device { gpu_id, subject };
         match event.detail {
@@ -101,7 +102,7 @@ struct Lane {
 }
 
 impl Lane {
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, start_ns: u64, end_ns: u64, may_nest: bool) -> bool {
         while self.ends.pop_if(|end| *end <= start_ns).is_some() {}
         let fits = self.ends.last().is_none_or(|&end| may_nest && end_ns <= end && self.ends.len() < MAX_DEPTH);
@@ -112,12 +113,37 @@ impl Lane {
     }
 }
 
+#[derive(Default)]
+struct Rows {
+    /// By process and thread. They are kept apart because such a key is far quicker to find.
+    calls: FxHashMap<(usize, u32), Vec<Lane>>,
+    others: FxHashMap<(usize, Row), Vec<Lane>>,
+}
+
+impl Rows {
+    #[inline(always)]
+    fn existing(&mut self, process: usize, row: Row) -> &mut [Lane] {
+        let lanes = match row {
+            Row::Calls { tid } => self.calls.get_mut(&(process, tid)),
+            _ => self.others.get_mut(&(process, row)),
+        };
+        lanes.map_or(&mut [], |lanes| lanes)
+    }
+
+    fn add(&mut self, process: usize, row: Row, lane: Lane) {
+        match row {
+            Row::Calls { tid } => self.calls.entry((process, tid)).or_default().push(lane),
+            _ => self.others.entry((process, row)).or_default().push(lane),
+        }
+    }
+}
+
 /// The tracks of one piece, each described when first used.
 pub struct Tracks {
     pub identities: Identities,
     processes: FxHashMap<usize, u64>,
     threads: FxHashMap<(usize, u32), u64>,
-    rows: FxHashMap<(usize, Row), Vec<Lane>>,
+    rows: Rows,
     counters: FxHashMap<(usize, u32), FxHashMap<Box<str>, u64>>,
     /// The tracks for what found no lane.
     crowded: FxHashMap<(usize, Row), u64>,
@@ -130,24 +156,39 @@ impl Tracks {
     }
 
     /// The track of a lane that is free for this time, if the row is not full. Starts must not decrease.
-    #[inline]
+    #[inline(always)]
     pub fn lane(&mut self, packets: &mut Packets, event: &Event, end_ns: u64) -> Option<u64> {
         let (process, row) = (event.process, Row::of(event));
         let may_nest = match event.detail {
             Detail::Api(api) => api.call.parent_id != 0,
             _ => matches!(row, Row::Markers { .. }),
         };
-        let lanes = self.rows.entry((process.index, row)).or_default();
-        let free = lanes.iter_mut().find_map(|lane| lane.take(event.start_ns, end_ns, may_nest).then_some(lane.track));
-        if free.is_some() || lanes.len() == MAX_LANES {
-            return free;
+        let lanes = self.rows.existing(process.index, row);
+        for lane in &mut *lanes {
+            if lane.take(event.start_ns, end_ns, may_nest) {
+                return Some(lane.track);
+            }
         }
+        (lanes.len() < MAX_LANES).then(|| self.add_lane(packets, process, row, end_ns))
+    }
+
+    /// As [`Self::lane`], but it tries no other lane and makes none.
+    #[inline(always)]
+    pub fn first_lane_of_call(&mut self, process: &Process, call: &Call, end_ns: u64) -> Option<u64> {
+        let lane = self.rows.calls.get_mut(&(process.index, call.tid))?.first_mut()?;
+        lane.take(call.start_ns, end_ns, call.parent_id != 0).then_some(lane.track)
+    }
+
+    #[cold]
+    fn add_lane(&mut self, packets: &mut Packets, process: &Process, row: Row, end_ns: u64) -> u64 {
         let track = match row {
-            Row::Calls { tid } if lanes.is_empty() => self.thread(packets, process, tid),
+            Row::Calls { tid } if self.rows.existing(process.index, row).is_empty() => {
+                self.thread(packets, process, tid)
+            }
             _ => self.describe(packets, process, row, &row.name()),
         };
-        self.rows.entry((process.index, row)).or_default().push(Lane { track, ends: vec![end_ns] });
-        Some(track)
+        self.rows.add(process.index, row, Lane { track, ends: vec![end_ns] });
+        track
     }
 
     /// Where an event that found no lane is drawn as an instant.

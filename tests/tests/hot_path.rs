@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hsatrace_tests::{Mode, Run, Runtime, program, repository};
+use hsatrace_tests::{Mode, Run, Runtime, library, program, repository};
 
 const CALLS: u64 = 100_000;
 
@@ -34,8 +34,16 @@ fn per_call(mode: Mode, variables: &[(&str, &str)]) -> u64 {
 #[cfg_attr(debug_assertions, ignore = "counts the release build's instructions")]
 fn a_call_costs_few_instructions() {
     let untraced = per_call(Mode::Untraced, &[]);
-    for (variables, most) in [(&[][..], 200), (&[("HSATRACE_PAUSED", "1")], 5), (&[("HSATRACE_EXCLUDE", "*store*")], 5)]
-    {
+    let tool = library(repository().join("tests/bench/tool.c"));
+    let with_tool =
+        |kind| [("HSATRACE_TRACE", "none"), ("HSATRACE_TOOLS", tool.to_str().unwrap()), ("BENCH_TOOL", kind)];
+    for (variables, most) in [
+        (&[][..], 200),
+        (&[("HSATRACE_PAUSED", "1")], 5),
+        (&[("HSATRACE_EXCLUDE", "*store*")], 5),
+        (&with_tool("callback"), 200),
+        (&with_tool("buffered"), 270),
+    ] {
         let added = per_call(Mode::Preloaded, variables) - untraced;
         assert!(
             (1..=most).contains(&added),

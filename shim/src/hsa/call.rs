@@ -65,11 +65,11 @@ pub unsafe fn traced<const N: usize>(
     unsafe { general(shape, &{ arguments }, forward, frame) }
 }
 
-/// The path of a call that only tools want. It has a copy for each number of arguments, with no loops.
+/// The path of a call that only tools want. It too is inlined where the shape is a constant.
 ///
 /// # Safety
 /// As for [`traced`].
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn watched<const N: usize>(
     shape: &'static Shape,
     arguments: &[u64; N],
@@ -125,7 +125,12 @@ impl Call<'_> {
     /// Calls the runtime, and records that if the trace wants it. This must be done exactly once.
     #[inline(always)]
     pub fn make(&self) -> Outcome {
-        if self.mode & RECORD == 0 { self.make_unrecorded() } else { self.make_recorded() }
+        if self.is_recorded() { self.make_recorded() } else { self.make_unrecorded() }
+    }
+
+    #[inline(always)]
+    pub fn is_recorded(&self) -> bool {
+        self.mode & RECORD != 0
     }
 
     #[inline(never)]
@@ -159,6 +164,10 @@ impl Call<'_> {
     #[inline(always)]
     fn forward(&self) -> u64 {
         // SAFETY: a `Call` is made only in this module, from the program's arguments.
-        closing_on_unwind(self.identity.depth, || unsafe { (self.forward)(self.arguments) })
+        closing_on_unwind(
+            self.identity.depth,
+            #[inline(always)]
+            || unsafe { (self.forward)(self.arguments) },
+        )
     }
 }

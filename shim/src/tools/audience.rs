@@ -3,7 +3,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use hsatrace_tool_abi::{ApiRecord, CallbackRecord, CorrelationId, PHASE_ENTER, Record, TracingCallback, size_field};
+use hsatrace_tool_abi::{
+    ApiRecord, CallbackRecord, CorrelationId, PHASE_ENTER, PHASE_EXIT, Record, TracingCallback, size_field,
+};
 
 use super::buffer::Patience;
 use super::routes::{Route, Subscriber};
@@ -59,10 +61,17 @@ impl Subject {
     }
 
     #[inline(always)]
-    pub fn new_seat(&self, thread: &Thread, subscriber: &'static Subscriber) -> Seat {
+    fn new_seat(&self, thread: &Thread, subscriber: &'static Subscriber) -> Seat {
         let requested = if subscriber.request.is_some() { self.request(thread, subscriber) } else { None };
-        let external_id = requested.unwrap_or_else(|| external::top(thread, self.tid, subscriber.context.handle));
-        Seat { subscriber, user_data: 0, external_id }
+        match requested {
+            Some(external_id) => Seat { subscriber, user_data: 0, external_id },
+            None => self.seat_from_stack(thread, subscriber),
+        }
+    }
+
+    #[inline(always)]
+    pub fn seat_from_stack(&self, thread: &Thread, subscriber: &'static Subscriber) -> Seat {
+        Seat { subscriber, user_data: 0, external_id: external::top(thread, self.tid, subscriber.handle) }
     }
 
     #[inline(never)]
@@ -83,7 +92,7 @@ impl Subject {
     pub fn enter<T>(&self, thread: &Thread, seats: &mut [Seat], payload: &mut T) {
         if self.call_back(thread, seats, PHASE_ENTER, payload) {
             for seat in seats.iter_mut().filter(|seat| seat.subscriber.request.is_none()) {
-                seat.external_id = external::top(thread, self.tid, seat.subscriber.context.handle);
+                seat.external_id = external::top(thread, self.tid, seat.subscriber.handle);
             }
         }
     }
@@ -91,25 +100,68 @@ impl Subject {
     /// Returns whether any context had a callback.
     #[inline(always)]
     pub fn call_back<T>(&self, thread: &Thread, seats: &mut [Seat], phase: u32, payload: &mut T) -> bool {
-        let payload: *mut c_void = std::ptr::from_mut(payload).cast();
-        let mut any = false;
-        for seat in seats {
-            let Some((callback, data)) = seat.subscriber.callback else { continue };
-            let context = seat.subscriber.context;
-            let record = CallbackRecord {
-                context_id: context.handle,
-                thread_id: self.tid.into(),
-                correlation_id: self.correlation_id(seat),
-                kind: self.route.description.callback,
-                operation: self.route.operation,
-                phase,
-                payload,
-            };
-            // SAFETY: the tool gave this function and its data for this kind, whose payload the caller has passed.
-            quietly(|| thread.run_for(context.tool, || unsafe { call(callback, record, &mut seat.user_data, data) }));
-            any = true;
-        }
-        any
+        let tell = |any, seat: &mut Seat| {
+            self.call_back_one(thread, seat.subscriber, seat.external_id, &mut seat.user_data, phase, payload) | any
+        };
+        seats.iter_mut().fold(false, tell)
+    }
+
+    /// Makes both callbacks of a subscriber that has no request service, around `work`.
+    #[inline(always)]
+    pub fn call_back_around<T, R>(
+        &self,
+        thread: &Thread,
+        only: &Subscriber,
+        payload: &mut T,
+        work: impl FnOnce(&mut T) -> R,
+    ) -> R {
+        let mut user_data = 0;
+        self.call_back_one(
+            thread,
+            only,
+            external::top(thread, self.tid, only.handle),
+            &mut user_data,
+            PHASE_ENTER,
+            payload,
+        );
+        let external_id = external::top(thread, self.tid, only.handle);
+        let result = work(payload);
+        self.call_back_one(thread, only, external_id, &mut user_data, PHASE_EXIT, payload);
+        result
+    }
+
+    #[inline(always)]
+    fn call_back_one<T>(
+        &self,
+        thread: &Thread,
+        subscriber: &Subscriber,
+        external_id: u64,
+        user_data: &mut u64,
+        phase: u32,
+        payload: &mut T,
+    ) -> bool {
+        let Some((callback, data)) = subscriber.callback else { return false };
+        let record = CallbackRecord {
+            context_id: subscriber.handle,
+            thread_id: self.tid.into(),
+            correlation_id: self.correlation_id(external_id),
+            kind: self.route.description.callback,
+            operation: self.route.operation,
+            phase,
+            payload: std::ptr::from_mut(payload).cast(),
+        };
+        quietly(
+            #[inline(always)]
+            || {
+                // SAFETY: the tool gave this function and its data for this kind, whose payload the caller has passed.
+                thread.run_for(
+                    subscriber.tool,
+                    #[inline(always)]
+                    || unsafe { call(callback, record, user_data, data) },
+                );
+            },
+        );
+        true
     }
 
     /// Gives each context that has a buffer the record that `make` builds for its ids.
@@ -118,7 +170,7 @@ impl Subject {
         for seat in seats {
             if let Some(buffer) = seat.subscriber.buffer {
                 // The call may have forked, so the thread's state is looked up afresh.
-                buffer.append(thread::current(), make(self.correlation_id(seat)).words(), patience);
+                buffer.append(thread::current(), make(self.correlation_id(seat.external_id)), patience);
             }
         }
     }
@@ -137,8 +189,8 @@ impl Subject {
     }
 
     #[inline(always)]
-    fn correlation_id(&self, seat: &Seat) -> CorrelationId {
-        CorrelationId { internal: self.id, external: seat.external_id, ancestor: self.parent_id }
+    fn correlation_id(&self, external: u64) -> CorrelationId {
+        CorrelationId { internal: self.id, external, ancestor: self.parent_id }
     }
 }
 

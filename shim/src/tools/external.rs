@@ -51,15 +51,14 @@ impl Stacks {
 /// The id for what a thread does now. As in the SDK, the main thread's stands in for an empty stack.
 #[inline(always)]
 pub fn top(current: &Thread, tid: u32, context: u64) -> u64 {
-    /// One thread's doorbell may submit another's packets.
-    #[cold]
-    fn top_of_other(tid: u32, context: u64) -> Option<u64> {
-        thread::shared_of(tid).external_ids.top(context)
-    }
-    if !ANY_STACK.load(Ordering::Relaxed) {
-        return 0;
-    }
-    let own = if tid == current.tid { current.shared.external_ids.top(context) } else { top_of_other(tid, context) };
+    if ANY_STACK.load(Ordering::Relaxed) { look_for_top(current, tid, context) } else { 0 }
+}
+
+#[inline(never)]
+fn look_for_top(current: &Thread, tid: u32, context: u64) -> u64 {
+    // One thread's doorbell may submit another's packets.
+    let other = (tid != current.tid).then(|| thread::shared_of(tid));
+    let own = other.as_ref().unwrap_or(&current.shared).external_ids.top(context);
     own.or_else(|| current.main_thread.external_ids.top(context)).unwrap_or(0)
 }
 

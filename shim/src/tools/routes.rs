@@ -6,6 +6,7 @@ use hsatrace_tool_abi::TracingCallback;
 
 use super::buffer::Buffer;
 use super::context::{CONTEXTS, Context, Request, Sink};
+use super::lifecycle::Tool;
 use super::topic::{Description, TOPICS, Topic};
 use super::{ToolData, lock};
 use crate::guest::fork::PerProcess;
@@ -27,10 +28,22 @@ pub struct Route {
     /// In order of priority.
     pub subscribers: &'static [Subscriber],
     pub has_buffers: bool,
+    /// The usual case, which has a short way through calls.
+    pub sole: Option<Sole>,
+}
+
+/// The only subscriber, if it has a callback or a buffer but not both, and takes its external ids from the stacks.
+#[derive(Clone, Copy)]
+pub enum Sole {
+    Callback(&'static Subscriber),
+    Buffer(&'static Subscriber),
 }
 
 pub struct Subscriber {
     pub context: &'static Context,
+    /// The context's own, which each callback would otherwise have to fetch.
+    pub handle: u64,
+    pub tool: &'static Tool,
     pub callback: Option<(TracingCallback, ToolData)>,
     pub buffer: Option<&'static Buffer>,
     pub request: Option<&'static Request>,
@@ -49,9 +62,14 @@ pub fn build() {
 impl Route {
     fn new(description: &'static Description, operation: i32) -> Self {
         let subscribers = CONTEXTS.iter().filter_map(|context| Subscriber::new(context, description, operation));
-        let subscribers = subscribers.collect::<Vec<_>>().leak();
+        let subscribers = &*subscribers.collect::<Vec<_>>().leak();
         let has_buffers = subscribers.iter().any(|subscriber| subscriber.buffer.is_some());
-        Self { description, operation, subscribers, has_buffers }
+        let sole = match subscribers {
+            [only @ Subscriber { buffer: None, request: None, .. }] => Some(Sole::Callback(only)),
+            [only @ Subscriber { callback: None, request: None, .. }] => Some(Sole::Buffer(only)),
+            _ => None,
+        };
+        Self { description, operation, subscribers, has_buffers, sole }
     }
 
     pub fn is_active(&self) -> bool {
@@ -64,7 +82,8 @@ impl Subscriber {
         let request = context.request.get().filter(|request| {
             description.request.0 != 0 && (request.kinds.is_empty() || request.kinds.contains(&description.request))
         });
-        let mut subscriber = Self { context, callback: None, buffer: None, request };
+        let mut subscriber =
+            Self { context, handle: context.handle, tool: context.tool, callback: None, buffer: None, request };
         for service in lock(&context.services).iter().filter(|service| service.topic == description.topic) {
             if service.operations.is_empty() || service.operations.contains(&operation) {
                 match service.sink {

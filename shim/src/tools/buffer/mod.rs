@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use block::Writer;
 use courier::Courier;
 use exchange::{Appended, Exchange, Limits};
-use hsatrace_tool_abi::{BufferCallback, BufferKind, CATEGORY_TRACING, RecordHeader, Status};
+use hsatrace_tool_abi::{BufferCallback, BufferKind, CATEGORY_TRACING, Record, RecordHeader, Status};
 
 use super::context::Context;
 use super::registry::Registry;
@@ -132,11 +132,13 @@ impl Buffer {
     }
 
     #[inline(always)]
-    pub fn append(&self, thread: &Thread, record: &[u64], patience: Patience) {
-        let try_append =
-            |writers: &mut Writers| writers.0.get_mut(self.index()).is_some_and(|writer| writer.try_append(record));
+    pub fn append(&self, thread: &Thread, record: impl Record, patience: Patience) {
+        let try_append = |writers: &mut Writers| {
+            writers.0.get_mut(self.index()).is_some_and(|writer| writer.try_append(record.words()))
+        };
         if thread.with_writers(try_append) != Some(true) {
-            self.append_under_lock(thread, record, patience);
+            // The copy lets the usual way write the fields straight into the block.
+            self.append_under_lock(thread, { record }.words(), patience);
         }
     }
 

@@ -32,8 +32,13 @@ impl Words {
     /// No other thread is using those words.
     #[inline(always)]
     pub unsafe fn write(&self, start: usize, record: &[u64]) {
-        // SAFETY: by the caller's word, and `run` has checked the bounds.
-        unsafe { (*self.run(start..start + record.len())).copy_from_slice(record) }
+        let place = self.run(start..start + record.len());
+        // SAFETY: by the caller's word, and `run` has checked the bounds. A prefetch never faults.
+        unsafe {
+            (*place).copy_from_slice(record);
+            // The last delivery left these lines in another core's cache, and a store would wait for each.
+            std::arch::asm!("prefetchw [{0} + 512]", in(reg) place.cast::<u64>(), options(nostack, preserves_flags, readonly));
+        }
     }
 
     #[inline(always)]

@@ -22,7 +22,7 @@ macro_rules! publish {
 fn publish<R: Record>(topic: Topic, operation: i32, make: impl Fn() -> R) {
     let subscribers = routes::of(topic, operation).map_or(&[][..], |route| route.subscribers);
     for buffer in subscribers.iter().filter(|one| one.context.is_active()).filter_map(|one| one.buffer) {
-        buffer.append(thread::current(), make().words(), Patience::NeverWaits);
+        buffer.append(thread::current(), make(), Patience::NeverWaits);
     }
 }
 

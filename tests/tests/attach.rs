@@ -1,8 +1,12 @@
 //! Every way in which a program reaches the runtime, and every layout of the runtime's tables.
 
+#[expect(dead_code, reason = "nothing is linked here")]
+mod tool_support;
+
 use std::fs;
 
 use hsatrace_tests::{Build, Fields, Finished, Run, Runtime, Scratch, artefacts, for_each_runtime, library, program};
+use tool_support::{drop_in, with_sdk_names};
 
 const NESTED_USE: [&str; 5] = ["hsa_init", "hsa_init", "hsa_signal_create", "hsa_shut_down", "hsa_shut_down"];
 
@@ -170,6 +174,18 @@ fn the_rocprofiler_register_route_is_traced_once_with_or_without_an_active_tool(
         assert!(run.stdout.starts_with("registered hsa 1\n"));
         assert_eq!(names(&run).len(), 125 + 74 + 6 + 14);
     }
+}
+
+#[test]
+fn rocprofiler_register_hands_the_table_to_the_drop_in() {
+    let tool = with_sdk_names(Build::new("tools/named.c").shared().flag("-DNAME=\"tool\"")).flag(drop_in()).compile();
+    let run = on_mock("2 74").env("MOCK_REGISTERS", "1").env("ROCP_TOOL_LIBRARIES", tool).preload(drop_in());
+    let (alone, traced) = (run.untraced().succeeded(), run.preloaded().succeeded());
+    for run in [&alone, &traced] {
+        assert_eq!((run.values("refused"), run.values("ignored")), (vec![1], vec![1]));
+        assert_eq!(run.stdout.matches("tool call\n").count(), 1, "{}", run.transcript());
+    }
+    assert_eq!(names(&traced).len(), 125 + 74 + 6 + 14);
 }
 
 #[test]

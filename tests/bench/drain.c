@@ -1,49 +1,54 @@
 /* Raises driver events at an even pace into the simulated driver's FIFO, and prints how many it
  * raised, how many overflowed and the rate that it reached.
  *
- *     drain EVENTS_PER_SECOND [SECONDS]
+ *     drain EVENTS_PER_SECOND SECONDS LINES_AT_ONCE
  *
+ * The simulator takes some 7 µs to deliver, so a higher rate needs several lines at once, which fit or are lost together.
  * Run it traced, with SIMKFD_KERNEL=6.12 for the 1024-byte FIFO. It spins, so it takes one core. */
 #include "common.h"
 #include "simkfd.h"
 
+enum { LINE_BYTES = 96, MOST_AT_ONCE = 8 };
+
 /* The four lines of a served fault, in turn. */
-static void raise_event(uint64_t index, uint64_t ns) {
+static char *write_line(char *end, uint64_t index, uint64_t ns, int pid) {
     const uint32_t gpu = SIMKFD_GPU_ID(0);
     const uint64_t page = 0x7f0000000 + index / 4;
-    char line[96], *end = line;
-    end += sprintf(end, "%c %" PRIu64 " -%d @%" PRIx64, "7568"[index % 4], ns, getpid(), page);
+    end += sprintf(end, "%c %" PRIu64 " -%d @%" PRIx64, "7568"[index % 4], ns, pid, page);
     switch (index % 4) {
     case 0: end += sprintf(end, "(%x) W\n", gpu); break;
     case 1: end += sprintf(end, "(1) 0->%x ffffffff:ffffffff 1\n", gpu); break;
     case 2: end += sprintf(end, "(1) 0->%x 1\n", gpu); break;
     default: end += sprintf(end, "(%x) M\n", gpu);
     }
-    /* Raw lines spare the simulator the sysfs counters, which would slow this loop down. */
-    simkfd_raw(gpu, line, end - line);
+    return end;
 }
 
 int main(int argc, char **argv) {
-    REQUIRE(argc == 2 || argc == 3);
-    const double rate = atof(argv[1]), seconds = argc == 3 ? atof(argv[2]) : 2;
-    REQUIRE(rate > 0 && seconds > 0);
+    REQUIRE(argc == 4);
+    const double rate = atof(argv[1]), seconds = atof(argv[2]);
+    const int at_once = atoi(argv[3]), pid = getpid();
+    REQUIRE(rate > 0 && seconds > 0 && at_once > 0 && at_once <= MOST_AT_ONCE);
     CHECK(hsa_init());
     REQUIRE(simkfd_listeners() > 0);
 
-    const uint64_t count = rate * seconds, gap = 1e9 / rate, start = now_ns();
+    const uint64_t count = (uint64_t)(rate * seconds / at_once) * at_once, gap = 1e9 * at_once / rate, start = now_ns();
     uint64_t due = start;
-    for (uint64_t index = 0; index < count; index++) {
+    for (uint64_t index = 0; index < count;) {
         uint64_t now;
         while ((now = now_ns()) < due) {
         }
-        raise_event(index, now);
+        char lines[MOST_AT_ONCE * LINE_BYTES], *end = lines;
+        for (int i = 0; i < at_once; i++) end = write_line(end, index++, now, pid);
+        /* Raw lines spare the simulator the sysfs counters, which would slow this loop down. */
+        simkfd_raw(SIMKFD_GPU_ID(0), lines, end - lines);
         /* Catching up after this thread was descheduled would be a burst, not the stated pace. */
         due = (now > due + gap ? now : due) + gap;
     }
     const uint64_t elapsed = now_ns() - start;
     simkfd_wait_drained();
     print_value("raised", count);
-    print_value("dropped", simkfd_dropped_lines());
+    print_value("dropped", simkfd_dropped_lines() * at_once);
     print_value("rate", count * 1e9 / elapsed);
     return 0;
 }

@@ -1,6 +1,7 @@
 """What following kernels and driver events costs, and what the drain loses."""
 
 import os
+import statistics
 from functools import partial
 from pathlib import Path
 
@@ -58,8 +59,8 @@ def hip(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
 
 
 def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
-    def run(launcher: Words, rate: int) -> Figures:
-        figures = machine.traced([*launcher, machine.program("drain.c"), rate, 1], SIMKFD_KERNEL="6.12")
+    def run(launcher: Words, rate: int, at_once: int) -> Figures:
+        figures = machine.traced([*launcher, machine.program("drain.c"), rate, 1, at_once], SIMKFD_KERNEL="6.12")
         return figures | {"lost": 100 * figures["dropped"] / figures["raised"]}
 
     ordinary: Words = ["prlimit", "--rtprio=0"]
@@ -68,12 +69,21 @@ def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
         launchers = {"ordinary priority": [*ordinary, "setpriv", "--bounding-set=-sys_nice"], "real-time priority": []}
     paced = round(50_000 / targets.slowness)
     cases: Cases = {
-        f"{name}, {rate:,}": partial(run, launcher, rate)
+        f"{name}, {at_once * paced:,}": partial(run, launcher, at_once * paced, at_once)
         for name, launcher in launchers.items()
-        for rate in (paced, 4 * paced)
+        for at_once in (1, 4)
     }
-    results = Results(cases, rounds)
-    rows = ([name, number(results.median(name, "rate")), results.spread(name, "lost")] for name in cases)
-    print_table("The drain, on a 1024-byte FIFO", ["Events a second", "reached", "% lost"], rows)
+    # Most of what is lost goes in a few stalls, which a few rounds would miss or overrate.
+    results = Results(cases, 3 * rounds)
+    rows = (
+        [
+            name,
+            number(results.median(name, "rate")),
+            results.spread(name, "lost"),
+            number(statistics.mean(results.values(name, "lost"))),
+        ]
+        for name in cases
+    )
+    print_table("The drain, on a 1024-byte FIFO", ["Events a second", "reached", "% lost", "% of all rounds"], rows)
     for name in launchers:
         targets.at_most(f"% of driver events lost, {name}", results.median(f"{name}, {paced:,}", "lost"), 0.1, 0)

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hsatrace_tests::{Fields, Run, Runtime, Trace, for_each_runtime, program, repository};
+use hsatrace_tests::{Build, Fields, Run, Runtime, Trace, for_each_runtime, program, repository};
 use serde_json::{Value, json};
 
 const KERNELS: [&str; 4] = ["6.1", "6.12", "7.2", "amd"];
@@ -177,4 +177,17 @@ fn with_no_private_table_a_reused_number_is_left_alone_and_the_loss_is_told() {
     assert_eq!(throttle_counts(&trace), [1]);
     assert_has(trace.only("loss"), json!({"count": null}));
     assert!(summary(&trace).contains("the program closed its stream's descriptor"));
+}
+
+#[test]
+fn a_storm_is_read_in_order_while_the_drain_thread_is_held_up() {
+    let program = Build::new("driver/stalled_drain.c").flag("-rdynamic").compile();
+    let run = Run::new(Runtime::newest(), program).env("SIMKFD_KERNEL", "6.12").preloaded().succeeded();
+    let trace = run.trace();
+    let faults = trace.of_kind("page_fault");
+    assert_eq!((run.value("dropped"), trace.of_kind("loss").len()), (0, 0));
+    assert!(
+        faults.iter().map(|fault| fault.int("addr")).eq((0..run.value("faults")).map(|page| PAGE_ZERO + 4096 * page))
+    );
+    assert!(faults.iter().all(|fault| fault.int("end_ns") == fault.int("start_ns") + 1));
 }

@@ -5,7 +5,10 @@ mod counter_trace;
 mod descriptors;
 mod drain;
 mod feed;
+mod reader;
 mod sampler;
+mod scheduling;
+mod standby;
 mod survey;
 mod threads;
 

@@ -9,8 +9,8 @@ use kfd::topology::Topology;
 use kfd::{Device, Error, Version, identity};
 
 use super::descriptors::Descriptor;
-use super::drain::Stream;
 use super::feed::Feed;
+use super::reader::Stream;
 use super::sampler::Sampler;
 use crate::{record, session, tools};
 

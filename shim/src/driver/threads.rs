@@ -1,4 +1,4 @@
-//! The life of the two threads.
+//! The life of the sampler's thread and the drain thread.
 //!
 //! The sampler's thread comes first. It takes a private descriptor table and starts the drain thread, which shares
 //! it. So the program holds none of their descriptors, not even one to wake them: it wakes the sampler's thread through
@@ -15,6 +15,7 @@ use hsatrace_format::records::Loss;
 use super::control::Control;
 use super::descriptors::{Descriptor, make_table_private};
 use super::drain::Drain;
+use super::reader::Reader;
 use super::sampler::Sampler;
 use super::survey::Sources;
 use crate::guest::{local, threads};
@@ -82,7 +83,7 @@ fn supervise(mut sources: Sources, mut alarm: Descriptor, control: Arc<Control>)
 
     let Sources { streams, feed, mut sampler } = sources;
     let drain = (!streams.is_empty()).then(|| {
-        let drain = Drain::new(streams, feed, alarm, control.clone());
+        let drain = Drain::new(Reader::new(streams, feed), alarm, control.clone());
         let run = move || {
             local::current().private_descriptors.set(is_private);
             drain.run();

@@ -2,7 +2,7 @@
 
 use hsatrace_format::schema::{Kind, Shape};
 
-use super::modes::{self, ACTIVE, FOLD, RECORD, WATCH};
+use super::modes::{self, ACTIVE, FOLD, FOLDED, RECORD, WATCH};
 use super::values::{outputs, texts};
 use crate::record::{self, Identity, calls, store};
 use crate::{guest, session, tools};
@@ -63,6 +63,24 @@ pub unsafe fn traced<const N: usize>(
     }
     // SAFETY: by the caller's word. The copy lets the fast path keep its arguments in registers.
     unsafe { general(shape, &{ arguments }, forward, frame) }
+}
+
+/// The path of a poll that is folded. It too is inlined where the shape is a constant.
+///
+/// # Safety
+/// As for [`traced`].
+#[inline(always)]
+pub unsafe fn folded<const N: usize>(
+    shape: &'static Shape,
+    arguments: &[u64; N],
+    forward: Forward,
+    frame: usize,
+) -> u64 {
+    match calls::try_open_outermost(frame) {
+        Some(identity) => Call { shape, arguments, identity, mode: FOLDED, forward }.make_folded().result,
+        // SAFETY: by the caller's word.
+        None => unsafe { general(shape, arguments, forward, frame) },
+    }
 }
 
 /// The path of a call that only tools want. It too is inlined where the shape is a constant.
@@ -136,9 +154,7 @@ impl Call<'_> {
     #[inline(never)]
     fn make_recorded(self) -> Outcome {
         if self.mode & FOLD != 0 {
-            let (start_ns, result) = (record::now_ns(), self.forward());
-            let end_ns = calls::poll(self.identity, self.shape, start_ns, self.arguments, result);
-            return Outcome { result, times_ns: end_ns.map(|end_ns| (start_ns, end_ns)) };
+            return self.make_folded();
         }
         // SAFETY: a `Call` is made only in this module, from the program's arguments.
         let (texts, count) = unsafe { texts(self.shape, self.arguments) };
@@ -152,6 +168,13 @@ impl Call<'_> {
             result,
             times_ns: calls::exit(self.identity, self.shape, result, &outputs).map(|end_ns| (start_ns, end_ns)),
         }
+    }
+
+    #[inline(always)]
+    fn make_folded(&self) -> Outcome {
+        let (start_ns, result) = (record::now_ns(), self.forward());
+        let end_ns = calls::poll(self.identity, self.shape, start_ns, self.arguments, result);
+        Outcome { result, times_ns: end_ns.map(|end_ns| (start_ns, end_ns)) }
     }
 
     #[inline(always)]

@@ -69,15 +69,22 @@ macro_rules! wrapper {
                 unsafe { call::watched(&SHAPES[$number], &[$($argument.to_word()),*], forward, frame) }
             }
 
+            #[inline(never)]
+            unsafe extern "C-unwind" fn folded($($argument: $type,)* frame: usize) -> u64 {
+                // SAFETY: as above.
+                unsafe { call::folded(&SHAPES[$number], &[$($argument.to_word()),*], forward, frame) }
+            }
+
             // SAFETY: each is given the program's own arguments.
             unsafe {
                 if modes::of($number) == modes::ACTIVE {
                     return forward(&[$($argument.to_word()),*]);
                 }
                 // Read again, or the compiler merges the two tests and puts this one first.
-                match modes::of($number) == modes::ACTIVE | modes::WATCH {
-                    true => watched($($argument,)* guest::frame()),
-                    false => traced($($argument,)* guest::frame()),
+                match modes::of($number) {
+                    mode if mode == modes::ACTIVE | modes::WATCH => watched($($argument,)* guest::frame()),
+                    modes::FOLDED if const { modes::is_poll($number) } => folded($($argument,)* guest::frame()),
+                    _ => traced($($argument,)* guest::frame()),
                 }
             }
         }

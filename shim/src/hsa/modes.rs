@@ -13,6 +13,8 @@ pub const RECORD: u8 = 1 << 1;
 pub const FOLD: u8 = 1 << 2;
 /// A tool wants to see the call.
 pub const WATCH: u8 = 1 << 3;
+/// The whole mode of a folded poll that no tool wants.
+pub const FOLDED: u8 = ACTIVE | RECORD | FOLD;
 
 static MODES: Wiped<[AtomicU8; COUNT]> = Wiped([const { AtomicU8::new(0) }; COUNT]);
 /// Survives a fork, as tools do.
@@ -35,12 +37,23 @@ pub fn activate() {
     }
 }
 
+pub const fn is_poll(function: u16) -> bool {
+    const fn starts_with(name: &[u8], prefix: &[u8]) -> bool {
+        match (name, prefix) {
+            (_, []) => true,
+            ([first, name @ ..], [wanted, prefix @ ..]) => *first == *wanted && starts_with(name, prefix),
+            _ => false,
+        }
+    }
+    let name = NAMES[function as usize].as_bytes();
+    starts_with(name, b"hsa_signal_load_") || starts_with(name, b"hsa_queue_load_")
+}
+
 pub fn set_recording(on: bool) {
     let settings = session::settings();
-    for (mode, name) in MODES.0.iter().zip(NAMES) {
+    for (function, (mode, name)) in (0..).zip(MODES.0.iter().zip(NAMES)) {
         if on && settings.records_function(name) {
-            let is_poll = name.starts_with("hsa_signal_load_") || name.starts_with("hsa_queue_load_");
-            mode.fetch_or(RECORD | if settings.fold_polls && is_poll { FOLD } else { 0 }, Relaxed);
+            mode.fetch_or(RECORD | if settings.fold_polls && is_poll(function) { FOLD } else { 0 }, Relaxed);
         } else {
             mode.fetch_and(!(RECORD | FOLD), Relaxed);
         }

@@ -140,6 +140,7 @@ impl CallStream {
     }
 
     /// Records a finished call that cannot block, as one more repeat of the last record if it is the same.
+    #[inline(always)]
     pub fn poll(&mut self, context: Context, shape: Shape, start_ns: u64, end_ns: u64, arguments: &[u64], result: u64) {
         let extra_ns = end_ns - self.poll.first_end_ns;
         let follows =
@@ -150,7 +151,22 @@ impl CallStream {
             && self.encoder.repeats_last(shape, arguments, result)
         {
             self.repeat_poll(extra_ns);
-        } else if self.any_entry(context, shape, start_ns.clamp(self.encoder.last_ns, end_ns), arguments, &[]) {
+        } else {
+            self.first_poll(context, shape, start_ns, end_ns, arguments, result);
+        }
+    }
+
+    #[inline(never)]
+    fn first_poll(
+        &mut self,
+        context: Context,
+        shape: Shape,
+        start_ns: u64,
+        end_ns: u64,
+        arguments: &[u64],
+        result: u64,
+    ) {
+        if self.any_entry(context, shape, start_ns.clamp(self.encoder.last_ns, end_ns), arguments, &[]) {
             // SAFETY: the entry is the last record.
             unsafe { self.exit(shape, end_ns, result, &Outputs::default()) };
             self.poll =
@@ -158,6 +174,7 @@ impl CallStream {
         }
     }
 
+    #[inline(always)]
     fn repeat_poll(&mut self, extra_ns: u64) {
         self.poll.repeats += 1;
         let record = calls::repeat(self.poll.repeats, extra_ns);

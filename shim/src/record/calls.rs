@@ -91,13 +91,17 @@ pub fn exit(call: Identity, shape: &Shape, result: u64, outputs: &Outputs) -> Op
 }
 
 /// Records a poll that has returned, closes it and returns its end.
+#[inline(always)]
 pub fn poll(call: Identity, shape: &Shape, start_ns: u64, arguments: &[u64], result: u64) -> Option<u64> {
-    with_lane(|lane| {
-        let end_ns = lane.clock.now_ns();
-        lane.stream.poll(context(call), *shape, start_ns, end_ns, arguments, result);
-        close_in(lane, call);
-        end_ns
-    })
+    with_lane(
+        #[inline(always)]
+        |lane| {
+            let end_ns = lane.clock.now_ns();
+            lane.stream.poll(context(call), *shape, start_ns, end_ns, arguments, result);
+            close_in(lane, call);
+            end_ns
+        },
+    )
 }
 
 /// Closes the call at `depth` and records no exit.
@@ -106,11 +110,13 @@ pub fn close(depth: u32) {
     with_lane(|lane| lane.depth = depth);
 }
 
+#[inline(always)]
 fn close_in(lane: &mut Lane, call: Identity) {
     lane.depth = call.depth;
     lane.stream.resume_fast_path(lane.tid, lane.next_id..lane.ids_end);
 }
 
+#[inline(always)]
 fn context(call: Identity) -> Context {
     Context {
         tid: call.tid,

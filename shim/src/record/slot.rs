@@ -56,6 +56,7 @@ impl Slot {
     }
 
     /// Replaces the last eight committed bytes in one store, which a kill cannot tear.
+    #[inline(always)]
     pub fn amend(&mut self, bytes: [u8; 8]) {
         if let (Some(segment), Some(offset)) = (self.segment, self.used().checked_sub(8)) {
             // SAFETY: the bytes are inside the segment, and x86-64 allows an unaligned store.

@@ -122,7 +122,7 @@ impl<const HISTORY: usize> Encoder<HISTORY> {
 /// Says that the call just ended was made `repeats` more times, the last one ending `extra_ns` later.
 ///
 /// Its size is fixed, so that one store updates it in place.
-#[inline(always)]
+#[inline]
 pub fn repeat(repeats: u32, extra_ns: u64) -> [u8; REPEAT_BYTES] {
     let mut record = [tag::REPEAT; REPEAT_BYTES];
     record[1..].copy_from_slice(&(u64::from(repeats) << 40 | extra_ns).to_le_bytes());

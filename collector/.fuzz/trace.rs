@@ -7,6 +7,7 @@
 
 use std::path::Path;
 
+use hsatrace::export::{self, Format};
 use hsatrace::report::Report;
 use hsatrace::trace::{Selection, Trace};
 use hsatrace_format::chunk::{self, ChunkHeader, kind};
@@ -109,6 +110,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let Ok(mut trace) = Trace::open(&[directory.path().into()], &selection) else { return };
     trace.budget_bytes = (options & 4 != 0).then_some(usize::from(options) * 8);
-    hsatrace::export::jsonl::write(&trace, &mut std::io::sink()).unwrap();
+    export::jsonl::write(&trace, &mut std::io::sink()).unwrap();
+    for format in [Format::Perfetto, Format::Parquet] {
+        export::write(&trace, format, &format.default_path(&directory.path().join("out")), &Default::default())
+            .unwrap();
+    }
     assert!(!Report::of(&trace).unwrap().to_string().contains('\x1b'));
 });

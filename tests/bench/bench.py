@@ -24,7 +24,10 @@ SECTIONS: dict[str, Callable[[Machine, int, int, Targets], None]] = {
     "collector": reading.collector,
     "explain": reading.explain,
     "job": reading.whole_job,
+    "memory": reading.memory,
 }
+# It is slow, and needs some 15 GB of disk.
+ON_REQUEST = {"memory"}
 
 
 def processor() -> str:
@@ -34,7 +37,7 @@ def processor() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all but memory by default")
     parser.add_argument("--calls", type=int, default=2_000_000, help="the base size (%(default)s)")
     parser.add_argument("--rounds", type=int, default=7, help="runs of each case (%(default)s)")
     options = parser.parse_args()
@@ -47,7 +50,7 @@ def main() -> None:
         print(f"ROCr {machine.runtime} on the simulated driver. Each figure is a median (least to most).")
         targets = Targets()
         targets.floor_ns = recording.measure_floor(machine, options.calls, options.rounds)
-        for name in options.sections or SECTIONS:
+        for name in options.sections or [name for name in SECTIONS if name not in ON_REQUEST]:
             SECTIONS[name](machine, options.calls, options.rounds, targets)
         targets.print()
 

@@ -14,6 +14,8 @@ RELEASE = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hsatrace"
 INCLUDES = [f"-I{REPOSITORY / part}" for part in ("tests/programs", "tests/simkfd", "tests/bench", "shim/include")]
 
+OPEN_FILES = 256
+
 Figures = dict[str, float]
 Words = Sequence[str | int | Path]
 
@@ -53,7 +55,14 @@ class Machine:
         return self.run(words, tracer | variables) | self.output_size()
 
     def collector(self, *words: str | Path) -> Figures:
-        return self.run([RELEASE / "hsatrace", *words], {})
+        """GNU time gives the peak, since the kernel's figure for our own child would start at our size."""
+        limits: Words = ["prlimit", f"--nofile={OPEN_FILES}", "time", "--format=peak_kib %M"]
+        return self.run([*limits, RELEASE / "hsatrace", *words], {})
+
+    def generate(self, generator: str, *words: str | int | Path) -> None:
+        """Runs a program of `tests/benches`, which writes a synthetic trace."""
+        manifest = REPOSITORY / "tests/Cargo.toml"
+        self.run(["cargo", "bench", "--quiet", "--manifest-path", manifest, f"--bench={generator}", "--", *words], {})
 
     def record_counts(self) -> dict[str, int]:
         """How many records of each domain the last traced run made."""

@@ -1,11 +1,12 @@
 """How fast the collector reads, and in how much memory."""
 
+import os
 import shutil
 from functools import partial
 
 import gpu_work
 import peers
-from machine import REPOSITORY, Figures, Machine, Words
+from machine import Figures, Machine, Words
 from results import Cases, Results, Targets, number, print_table
 
 # Million records a second: what must be reached, and the aim.
@@ -57,19 +58,32 @@ def collector(machine: Machine, calls: int, rounds: int, targets: Targets) -> No
             targets.at_least(f"{name} of {workload}, million records a second", rate, must, aim)
 
 
+def memory(machine: Machine, calls: int, _rounds: int, targets: Targets) -> None:
+    size, rows = 50 * calls, []
+
+    def measure(workload: str) -> None:
+        for name, most_mib, case in [
+            ("report", 128, partial(machine.collector, "report", machine.output)),
+            *((form, 512, partial(export, machine, form)) for form in ("perfetto", "parquet", "csv")),
+            ("jsonl", 512, partial(machine.collector, "export", machine.output, "--format=jsonl", "-o", os.devnull)),
+        ]:
+            figures = case()
+            rows.append([f"{name}, {workload}", number(figures["peak_kib"] / 1024), number(figures["seconds"])])
+            targets.at_most(f"MiB for {name}, {workload}", figures["peak_kib"] / 1024, most_mib)
+
+    machine.traced([machine.program("calls.c"), "store", size // 2, 2])
+    measure("one process")
+    machine.clear_output()
+    machine.generate("ranks", machine.output, 1000, size)
+    measure("1,000 processes")
+    print_table(f"The collector on {size:,} calls, once", ["", "peak MiB", "s"], rows)
+
+
 def explain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
-    generator: Words = [
-        "cargo",
-        "bench",
-        "--quiet",
-        "--manifest-path",
-        REPOSITORY / "tests/Cargo.toml",
-        "--bench=explain",
-    ]
     cases: Cases = {}
     for allocations in (10_000, 100_000):
         trace = machine.scratch / f"paging-{allocations}"
-        machine.run([*generator, "--", trace, allocations], {})
+        machine.generate("explain", trace, allocations)
         cases[f"{10 * allocations:,} over {allocations:,}"] = partial(machine.collector, "explain", trace)
     results = Results(cases, min(rounds, 3))
     rows = ([name, results.spread(name, "seconds"), number(results.median(name, "peak_kib") / 1024)] for name in cases)

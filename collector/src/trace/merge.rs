@@ -10,6 +10,7 @@ use super::frame::{Frame, PAIRED_TAG, Tags};
 use super::markers::Markers;
 use super::merger::{Merger, Source};
 use super::recorded::source_of;
+use super::scan::cores;
 use super::wire::Paired;
 use super::{Loss, Trace, read_ahead};
 use crate::model::{Api, Detail, Event, Kernel, Marker, OddTime};
@@ -33,7 +34,12 @@ impl Trace {
         visit: impl FnMut(&Event, bool) -> Result<()>,
     ) -> Result<()> {
         let budget_bytes = if domains.contains(Domains::API) { CALLS_BUDGET_BYTES } else { EVENTS_BUDGET_BYTES };
-        self.merge_within(domains, context, budget_bytes, visit)
+        self.merge_within(domains, context, budget_bytes, 1, visit)
+    }
+
+    /// As [`Self::merge`] of all domains, for a caller that keeps a second thread busy.
+    pub fn merge_beside_a_thread(&self, mut visit: impl FnMut(&Event) -> Result<()>) -> Result<()> {
+        self.merge_within(Domains::ALL, Domains::NONE, CALLS_BUDGET_BYTES, 2, |event, _| visit(event))
     }
 
     pub(super) fn merge_within(
@@ -41,6 +47,7 @@ impl Trace {
         domains: Domains,
         context: Domains,
         budget_bytes: usize,
+        busy_threads: usize,
         mut visit: impl FnMut(&Event, bool) -> Result<()>,
     ) -> Result<()> {
         let selected = Domains(domains.0 & self.domains.0);
@@ -49,8 +56,8 @@ impl Trace {
             needed = needed.union(Domains::KERNEL).union(Domains::COPY);
         }
         let sources = self.sources(Tags::of_domains(needed), needed.contains(Domains::API))?;
-        let start = || {
-            let mut merger = Merger::new(sources.clone(), self.budget_bytes.or(Some(budget_bytes)));
+        let start = |sources| {
+            let mut merger = Merger::new(sources, self.budget_bytes.or(Some(budget_bytes)));
             merger.show_progress("Merging");
             merger
         };
@@ -66,16 +73,17 @@ impl Trace {
             let is_context = event.domain().0 & context.0 != 0;
             if is_selected || is_context { visit(event, is_selected) } else { Ok(()) }
         };
-        // Without calls, there is too little for a second thread to take over.
-        if needed.contains(Domains::API) {
+        // Handing records over costs work, which pays only with calls to decode and a core to do it on.
+        if needed.contains(Domains::API) && cores() > busy_threads {
             read_ahead::each_item(
+                sources,
                 start,
                 self.to_ns,
                 #[inline(always)]
                 |source, item| decoder.decode(source, item, &mut emit),
             )
         } else {
-            start().each_item(
+            start(sources).each_item(
                 self.to_ns,
                 #[inline(always)]
                 |source, item| decoder.decode(source, item, &mut emit),

@@ -51,7 +51,7 @@ pub struct Merger<'t> {
 impl<'t> Merger<'t> {
     /// Equal times keep the order of `sources` where those begin together, and else that of their beginnings.
     pub fn new(mut sources: Vec<Source<'t>>, budget_bytes: Option<usize>) -> Self {
-        sources.sort_by_key(Source::first_ns);
+        Self::order(&mut sources);
         let budget_bytes = budget_bytes.unwrap_or(DEFAULT_BUDGET_BYTES);
         let (cursors, heads, next_source_ns, reader, bytes, progress) = Default::default();
         let next_parking_bytes = budget_bytes;
@@ -59,6 +59,11 @@ impl<'t> Merger<'t> {
             Self { sources, cursors, heads, next_source_ns, reader, bytes, budget_bytes, next_parking_bytes, progress };
         merger.settle();
         merger
+    }
+
+    /// Puts sources in the order by which [`Self::peek_until`] numbers them.
+    pub fn order(sources: &mut [Source]) {
+        sources.sort_by_key(Source::first_ns);
     }
 
     pub fn show_progress(&mut self, activity: &'static str) {
@@ -73,8 +78,14 @@ impl<'t> Merger<'t> {
     /// The earliest record.
     #[inline(always)]
     pub fn peek(&self) -> Option<(&Source<'t>, Item<'_>)> {
-        let (_, index) = self.heads.peek()?;
-        Some((&self.sources[index], self.cursors[index].as_ref()?.item()))
+        self.peek_until(u64::MAX).map(|(index, item)| (&self.sources[index], item))
+    }
+
+    /// The earliest record and the index of its source, unless it starts after `to_ns`.
+    #[inline(always)]
+    pub fn peek_until(&self, to_ns: u64) -> Option<(usize, Item<'_>)> {
+        let (_, index) = self.heads.peek().filter(|&((start_ns, _), _)| start_ns <= to_ns)?;
+        Some((index, self.cursors[index].as_ref()?.item()))
     }
 
     #[inline(always)]
@@ -99,8 +110,8 @@ impl<'t> Merger<'t> {
     /// Visits each record up to `to_ns`.
     #[inline(always)]
     pub fn each_item(mut self, to_ns: u64, mut visit: impl FnMut(&Source<'t>, Item) -> Result<()>) -> Result<()> {
-        while let Some((source, item)) = self.peek().filter(|_| self.next_ns() <= Some(to_ns)) {
-            visit(source, item)?;
+        while let Some((index, item)) = self.peek_until(to_ns) {
+            visit(&self.sources[index], item)?;
             self.advance();
         }
         Ok(())

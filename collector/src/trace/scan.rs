@@ -80,7 +80,7 @@ impl Trace {
     }
 
     fn merge_calls_in_turn(&self, mut visit: impl FnMut(&Event)) -> Result<()> {
-        self.merge_within(Domains::API, Domains::NONE, super::merge::EVENTS_BUDGET_BYTES, |event, _| {
+        self.merge_within(Domains::API, Domains::NONE, super::merge::EVENTS_BUDGET_BYTES, 1, |event, _| {
             if matches!(event.detail, Detail::Api(_)) {
                 visit(event);
             }
@@ -132,6 +132,10 @@ impl Trace {
     }
 }
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Has `read` take each source on one of several threads, and returns each thread's state. This thread does
 /// `meanwhile` before it joins in.
 fn share_out<S: Send>(
@@ -150,7 +154,7 @@ fn share_out<S: Send>(
         }
         state
     };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(sources.len());
+    let threads = cores().min(MAX_THREADS).min(sources.len());
     std::thread::scope(|scope| {
         // Where no thread can be had, this one does it all.
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();

@@ -74,6 +74,7 @@ proptest! {
         let context = Context { tid: 7, next_id: first_id, parent_id: 3, external_id: u64::MAX };
         append(&mut payload, |window| encoder.context(window, context));
         let (mut decoder, mut call, mut late_exit) = (Decoder::new(&schema), Call::default(), Call::default());
+        let mut unpacked = Call::default();
 
         for (id, planned) in (first_id..).zip(&plan) {
             let shape = schema.shape(planned.function.index(schema.functions.len()) as u16).unwrap();
@@ -97,6 +98,15 @@ proptest! {
                 prop_assert_eq!(late_exit.id, id);
                 call.finish(&late_exit);
             }
+            let (mut words, mut texts) = (Vec::new(), vec![0]);
+            call.pack(&payload, &mut words, &mut texts);
+            let mut rest = &words[..];
+            prop_assert_eq!((unpacked.unpack(&mut rest), rest.len()), (Some(()), 0));
+            let facts = |call: &Call, payload| {
+                let values = Vec::from_iter((0..MAX_PARAMETERS).map(|index| (call.value(index), call.text(index, payload))));
+                (call.function, call.tid, call.id, call.parent_id, call.external_id, call.start_ns, call.end_ns, call.result, call.count, values)
+            };
+            prop_assert_eq!(facts(&unpacked, &texts), facts(&call, &payload));
             prop_assert_eq!((call.function, call.tid, call.id, call.parent_id, call.external_id), (shape.function, 7, id, 3, u64::MAX));
             prop_assert_eq!((call.start_ns, call.end_ns, call.result), (start_ns, Some(end_ns), shape.result.widen(planned.result)));
             prop_assert_eq!(text_at.and_then(|parameter| call.text(parameter, &payload)), text_at.map(|_| &planned.text[..]));

@@ -1,8 +1,10 @@
 //! The rows of one row group, by column, before they are encoded.
 
+use super::arguments::Arguments;
 use super::texts::Texts;
 use crate::export::fields::{self, Field, Type, Value, Visitor};
 use crate::model::{Detail, Direction, Event};
+use crate::trace::Trace;
 
 const MAX_ROWS: usize = 64 << 10;
 const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -34,12 +36,14 @@ pub struct Batch {
     rows: Vec<Fields>,
     /// By [`Field`].
     pub columns: Box<[Column; COLUMNS]>,
+    arguments: Arguments,
     text_bytes: usize,
 }
 
 impl Batch {
     pub fn new(kind: &'static str) -> Self {
-        Self { kind, rows: Vec::new(), columns: Box::new(std::array::from_fn(|_| Column::default())), text_bytes: 0 }
+        let columns = Box::new(std::array::from_fn(|_| Column::default()));
+        Self { kind, rows: Vec::new(), columns, arguments: Arguments::default(), text_bytes: 0 }
     }
 
     pub fn rows(&self) -> usize {
@@ -61,7 +65,8 @@ impl Batch {
 
     #[inline(always)]
     pub fn push(&mut self, event: &Event) {
-        let mut row = Row { columns: &mut self.columns, text_bytes: &mut self.text_bytes, fields: 0 };
+        let Self { columns, arguments, text_bytes, .. } = self;
+        let mut row = Row { columns, arguments, text_bytes, process: event.process.index, fields: 0 };
         fields::visit_common(event, &mut row);
         fields::visit_detail(event, &mut row);
         // Every row gets a name to group by.
@@ -72,6 +77,14 @@ impl Batch {
             _ => row.lasting(Field::Name, event.kind()),
         }
         self.rows.push(row.fields);
+    }
+
+    /// Fills the column of arguments, which is empty until then.
+    pub fn spell_arguments(&mut self, trace: &Trace) {
+        let Column { values, texts } = &mut self.columns[Field::Args as usize];
+        self.arguments.drain(trace, |api| {
+            values.push(texts.append(&mut self.text_bytes, |out| fields::write_json(Value::Arguments(api), out)));
+        });
     }
 
     pub fn bytes(&self) -> usize {
@@ -97,7 +110,9 @@ impl Batch {
 
 struct Row<'a> {
     columns: &'a mut [Column; COLUMNS],
+    arguments: &'a mut Arguments,
     text_bytes: &'a mut usize,
+    process: usize,
     fields: Fields,
 }
 
@@ -112,7 +127,7 @@ impl Visitor for Row<'_> {
             Value::Signed(number) => values.push(number),
             Value::Dimensions(sizes) => values.extend_from_slice(&sizes.map(i64::from)),
             Value::Text(text) => values.push(texts.intern(text, self.text_bytes)),
-            Value::Arguments(_) => values.push(texts.append(self.text_bytes, |out| fields::write_json(value, out))),
+            Value::Arguments(api) => *self.text_bytes += self.arguments.push(self.process, api),
         }
         self.fields |= 1 << field as usize;
     }

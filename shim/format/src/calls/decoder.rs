@@ -39,16 +39,45 @@ impl Call {
         payload.get(start..end)
     }
 
-    /// A copy whose texts lie in `home`, to which they are appended from `payload`.
+    /// Appends the call to `words`, a third the size that it has here, and its texts from `payload` to `bytes`.
     #[inline(always)]
-    pub fn rehomed(&self, payload: &[u8], home: &mut Vec<u8>) -> Self {
-        let rehome = |&(parameter, start, end): &(u8, usize, usize)| {
-            let new_start = home.len();
-            home.extend_from_slice(payload.get(start..end)?);
-            Some((parameter, new_start, home.len()))
-        };
-        let texts = if self.texts.is_empty() { Vec::new() } else { self.texts.iter().filter_map(rehome).collect() };
-        Self { texts, ..*self }
+    pub fn pack(&self, payload: &[u8], words: &mut Vec<u64>, bytes: &mut Vec<u8>) {
+        let Self { function, tid, id, parent_id, external_id, start_ns, end_ns, result, count, present, .. } = *self;
+        let what = u64::from(function)
+            | u64::from(present) << 16
+            | u64::from(end_ns.is_some()) << 32
+            | (self.texts.len() as u64) << 33;
+        let who = u64::from(tid) | u64::from(count) << 32;
+        words.extend_from_slice(&[what, who, id, parent_id, external_id, start_ns, end_ns.unwrap_or(0), result]);
+        for index in set_bits(present) {
+            words.push(self.values[index]);
+        }
+        for &(parameter, start, end) in &self.texts {
+            let new_start = bytes.len() as u64;
+            bytes.extend_from_slice(payload.get(start..end).unwrap_or_default());
+            words.extend_from_slice(&[parameter.into(), new_start, bytes.len() as u64]);
+        }
+    }
+
+    /// Becomes the call that [`Self::pack`] put at the start of `words`, and moves past it. `bytes` is then its payload.
+    #[inline(always)]
+    pub fn unpack(&mut self, words: &mut &[u64]) -> Option<()> {
+        let (&[what, who, id, parent_id, external_id, start_ns, end_ns, result], mut rest) =
+            words.split_first_chunk()?;
+        (self.function, self.present, self.tid, self.count) =
+            (what as u16, (what >> 16) as u16, who as u32, (who >> 32) as u32);
+        (self.id, self.parent_id, self.external_id, self.result) = (id, parent_id, external_id, result);
+        (self.start_ns, self.end_ns) = (start_ns, (what >> 32 & 1 != 0).then_some(end_ns));
+        for index in set_bits(self.present) {
+            self.values[index] = *rest.split_off_first()?;
+        }
+        self.texts.clear();
+        for _ in 0..what >> 33 {
+            let text = rest.split_off(..3)?;
+            self.texts.push((text[0] as u8, text[1] as usize, text[2] as usize));
+        }
+        *words = rest;
+        Some(())
     }
 
     /// Takes the end, the result and the outputs from this call's late exit.
@@ -183,17 +212,9 @@ impl Decoder {
 
     /// Reads the parameters whose bits are set.
     #[inline(always)]
-    fn values(
-        &mut self,
-        input: &mut &[u8],
-        function: &Function,
-        mut bits: u16,
-        call: &mut Call,
-    ) -> Result<(), Malformed> {
-        while bits != 0 {
-            let index = bits.trailing_zeros() as usize;
+    fn values(&mut self, input: &mut &[u8], function: &Function, bits: u16, call: &mut Call) -> Result<(), Malformed> {
+        for index in set_bits(bits) {
             call.values[index] = self.difference(input, usize::from(function.history) + 1 + index)?;
-            bits &= bits - 1;
         }
         Ok(())
     }
@@ -217,4 +238,13 @@ fn note_function<'a>(schema: &'a Schema, number: u64, call: &mut Call) -> Result
     let function = schema.functions.get(number as usize).ok_or(Malformed)?;
     call.function = number as u16;
     Ok(function)
+}
+
+#[inline(always)]
+fn set_bits(mut bits: u16) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(index)
+    })
 }

@@ -180,6 +180,13 @@ fn with_no_private_table_a_reused_number_is_left_alone_and_the_loss_is_told() {
 }
 
 #[test]
+fn the_program_goes_on_only_once_the_drain_thread_has_started() {
+    let program = Build::new("driver/late_drain.c").flag("-rdynamic").compile();
+    let run = Run::new(Runtime::newest(), program).preloaded().succeeded();
+    assert_eq!((run.value("started"), run.trace().of_kind("page_fault").len()), (1, 1));
+}
+
+#[test]
 fn a_storm_is_read_in_order_while_the_drain_thread_is_held_up() {
     let program = Build::new("driver/stalled_drain.c").flag("-rdynamic").compile();
     let run = Run::new(Runtime::newest(), program).env("SIMKFD_KERNEL", "6.12").preloaded().succeeded();

@@ -8,6 +8,8 @@ use std::time::Duration;
 pub struct Progress {
     /// Whether the threads have a descriptor table of their own, once they are running.
     pub is_private: Option<bool>,
+    /// The drain thread is about to wait for events, or there is none.
+    pub is_drain_ready: bool,
     /// Counts the requests to catch up.
     pub asked: u64,
     /// The last request is also one to stop.

@@ -78,6 +78,7 @@ impl Drain {
         let (standby, mut storm) = (Standby::start(self.reader.clone()), Storm::default());
         let idle_timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
         let streams = self.reader.streams.len();
+        self.control.update(|progress| progress.is_drain_ready = true);
         loop {
             if !storm.has_raged_within(Duration::from_millis(LULL_MS as u64)) {
                 standby.stand_down();

@@ -31,7 +31,7 @@ struct State {
     threads: Option<Threads>,
 }
 
-/// Opens the event streams before it returns, so that none of the program's events is missed.
+/// Returns once the event streams are open and being read, so that none of the program's events is missed.
 /// It does nothing if this process has started and not stopped.
 pub fn start() {
     with_state(|state| {

@@ -10,7 +10,7 @@ use kfd::smi::READ_SIZE;
 
 use super::reader::Reader;
 use super::scheduling;
-use crate::guest::{self, local, threads};
+use crate::guest::{self, threads};
 
 /// With the lateness of a timer, and [`OVERDUE_NS`], this is still less than twenty lines take at 50,000 a second.
 const LOOK_EVERY: Duration = Duration::from_micros(100);
@@ -35,12 +35,8 @@ impl Standby {
     /// To be called on the drain thread, whose scheduling and descriptors it inherits. That copes without it.
     pub fn start(reader: Arc<Reader>) -> Self {
         let shared = Arc::<Shared>::default();
-        let (theirs, drain_tid, is_private) =
-            (shared.clone(), guest::tid(), local::current().private_descriptors.get());
-        let thread = threads::spawn("hsatrace-spare", move || {
-            local::current().private_descriptors.set(is_private);
-            theirs.serve(&reader, drain_tid);
-        });
+        let (theirs, drain_tid) = (shared.clone(), guest::tid());
+        let thread = threads::spawn("hsatrace-spare", move || theirs.serve(&reader, drain_tid));
         Self { shared, thread: thread.ok() }
     }
 

@@ -40,8 +40,11 @@ impl Threads {
             let control = control.clone();
             threads::spawn("hsatrace-sample", move || supervise(sources, alarm, control))
         });
-        let is_private = || control.wait(PATIENCE, |progress| progress.is_private.is_some())?.is_private;
-        if started.is_err() || is_private() == Some(true) {
+        if started.is_ok() {
+            // A new thread can wait milliseconds for its first turn, and the program's first events would overflow.
+            control.wait(PATIENCE, |progress| progress.is_private.is_some() && progress.is_drain_ready);
+        }
+        if started.is_err() || control.get().is_private == Some(true) {
             originals.into_iter().for_each(Descriptor::close);
         }
         let sampler = started.inspect_err(cannot_start).ok()?;
@@ -84,18 +87,14 @@ fn supervise(mut sources: Sources, mut alarm: Descriptor, control: Arc<Control>)
     let Sources { streams, feed, mut sampler } = sources;
     let drain = (!streams.is_empty()).then(|| {
         let drain = Drain::new(Reader::new(streams, feed), alarm, control.clone());
-        let run = move || {
-            local::current().private_descriptors.set(is_private);
-            drain.run();
-        };
-        threads::spawn("hsatrace-drain", run).inspect_err(cannot_start).ok()
+        threads::spawn("hsatrace-drain", move || drain.run()).inspect_err(cannot_start).ok()
     });
     let drain = drain.flatten();
     sampler.iter_mut().for_each(Sampler::sample);
     control.update(|progress| {
         progress.is_private = Some(is_private);
         if drain.is_none() {
-            progress.drained = u64::MAX;
+            (progress.is_drain_ready, progress.drained) = (true, u64::MAX);
         }
     });
 

@@ -6,16 +6,20 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::{Builder, JoinHandle};
 
 use super::fork::PerProcess;
+use super::local;
 use super::signals::Blocked;
 
 static RUNNING: PerProcess<AtomicU64> = PerProcess::new();
 
-/// Starts a thread that has every signal blocked and whose HSA calls are not traced. `name` has at most 15 bytes.
+/// Starts a thread that has every signal blocked and whose HSA calls are not traced. It shares the caller's descriptor
+/// table. `name` has at most 15 bytes.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let running = RUNNING.get_or_init(AtomicU64::default);
+    let private_descriptors = local::current().private_descriptors.get();
     let _inherited = Blocked::all();
     Builder::new().name(name.into()).spawn(move || {
         running.fetch_add(1, SeqCst);
+        local::current().private_descriptors.set(private_descriptors);
         super::quietly(|| super::shielded(work));
         running.fetch_sub(1, SeqCst);
     })

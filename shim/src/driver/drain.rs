@@ -1,5 +1,5 @@
 //! The thread that empties the driver's FIFOs. They hold some twenty lines and overflow silently, so it only reads
-//! and stores; the collector parses.
+//! and stores; the collector parses. In a storm of events it leaves that to the [`Lookouts`].
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -7,49 +7,42 @@ use std::time::{Duration, Instant};
 
 use kfd::smi::READ_SIZE;
 
-use super::control::Control;
+use super::control::{Control, Progress};
 use super::descriptors::Descriptor;
+use super::lookouts::Lookouts;
 use super::reader::{Buffer, Reader};
 use super::scheduling;
-use super::standby::Standby;
 
 /// One read empties a FIFO, so only events that keep coming can use up the rounds of a last drain.
 const FINAL_ROUNDS: usize = 256;
 /// Where the program can close the alarm, requests are also looked for this often.
 const SHARED_TABLE_POLL_MS: i32 = 20;
-/// The standby stays on duty for this long after a storm.
-const LULL_MS: i32 = 5;
+/// A storm lasts while this many bytes come in each period: some 4,000 events a second.
+const STORM_BYTES: u64 = 1024;
+const STORM_CHECK_MS: i32 = 5;
 
 /// `poll` keeps failing in a program that lowers its descriptor limit to none. The streams are then read this often.
 const WITHOUT_POLL: Duration = Duration::from_millis(1);
 
-/// Events that come fast enough to fill a FIFO while a thread is away.
+/// Tells when events begin to come fast enough to fill a FIFO while a thread is away.
 #[derive(Default)]
-struct Storm {
+struct StormWarning {
     close_reads: u32,
     last_read: Option<Instant>,
-    /// When it last raged.
-    last_seen: Option<Instant>,
 }
 
-impl Storm {
+impl StormWarning {
     const GAP: Duration = Duration::from_micros(200);
     const READS: u32 = 8;
     /// Half of the smaller FIFO. One read of this much is a storm.
     const BYTES: usize = 512;
 
-    /// Returns whether it rages.
+    /// Returns whether a storm has begun.
     fn count_read(&mut self, bytes: usize) -> bool {
         let now = Instant::now();
         let is_close = self.last_read.replace(now).is_some_and(|last| now - last < Self::GAP);
         self.close_reads = if is_close { self.close_reads.saturating_add(1) } else { 0 };
-        let rages = self.close_reads >= Self::READS || bytes >= Self::BYTES;
-        self.last_seen = if rages { Some(now) } else { self.last_seen };
-        rages
-    }
-
-    fn has_raged_within(&self, time: Duration) -> bool {
-        self.last_seen.is_some_and(|seen| seen.elapsed() < time)
+        self.close_reads >= Self::READS || bytes >= Self::BYTES
     }
 }
 
@@ -71,47 +64,52 @@ impl Drain {
 
     pub fn run(mut self) {
         // The way to tools may spin on a thread of ordinary priority, which this one must then not starve.
-        let is_real_time = !self.reader.feeds_tools() && scheduling::ask_for_real_time();
-        if !is_real_time {
+        if self.reader.feeds_tools() || !scheduling::ask_for_real_time() {
             scheduling::ask_for_short_turns();
         }
-        let (standby, mut storm) = (Standby::start(self.reader.clone()), Storm::default());
-        let idle_timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
-        let streams = self.reader.streams.len();
-        self.control.update(|progress| progress.is_drain_ready = true);
+        scheduling::ask_for_punctual_timers();
+        let (lookouts, mut warning) = (Lookouts::start(&self.reader), StormWarning::default());
+        self.wake_program(&lookouts, |progress| progress.is_drain_ready = true);
         loop {
-            if !storm.has_raged_within(Duration::from_millis(LULL_MS as u64)) {
-                standby.stand_down();
-            }
-            let timeout_ms = match standby.is_on_duty() {
-                // An ordinary thread can take longer to wake than a FIFO takes to fill.
-                true if !is_real_time && storm.has_raged_within(Storm::GAP) => 0,
-                true => LULL_MS,
-                false => idle_timeout_ms,
+            let may_be_asked = if lookouts.are_on_duty() {
+                self.sit_out_storm(&lookouts);
+                true
+            } else {
+                self.read_next_events(&lookouts, &mut warning)
             };
-            // SAFETY: the pointer and the count are those of the vector.
-            let ready = unsafe { libc::poll(self.watches.as_mut_ptr(), self.watches.len() as _, timeout_ms) };
-            if ready < 0 {
-                std::thread::sleep(WITHOUT_POLL);
-            }
-            for (index, watch) in self.watches[..streams].iter_mut().enumerate() {
-                let bytes = if ready < 0 || watch.revents != 0 { self.reader.read(index, &mut self.buffer) } else { 0 };
-                if bytes > 0 && storm.count_read(bytes) {
-                    standby.summon();
-                }
-                if self.reader.has_failed(index) {
-                    watch.fd = -1;
-                }
-            }
-            let may_be_asked = ready <= 0 || self.watches[streams].revents != 0;
-            if may_be_asked && !self.serve_request(&standby) {
+            if may_be_asked && !self.serve_request(&lookouts) {
                 return;
             }
         }
     }
 
+    /// Waits for events or the alarm. Returns whether there may be a request.
+    fn read_next_events(&mut self, lookouts: &Lookouts, warning: &mut StormWarning) -> bool {
+        let ready = poll(&mut self.watches, if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 });
+        let streams = self.reader.streams.len();
+        for (index, watch) in self.watches[..streams].iter_mut().enumerate() {
+            let bytes = if ready < 0 || watch.revents != 0 { self.reader.read(index, &mut self.buffer) } else { 0 };
+            if bytes > 0 && warning.count_read(bytes) {
+                lookouts.summon();
+            }
+            if self.reader.has_failed(index) {
+                watch.fd = -1;
+            }
+        }
+        ready <= 0 || self.watches[streams].revents != 0
+    }
+
+    /// Leaves the reading to the lookouts for a while, or until the alarm rings. Takes it back if they read little.
+    fn sit_out_storm(&mut self, lookouts: &Lookouts) {
+        let bytes_before = self.reader.bytes_read();
+        let has_rung = poll(&mut self.watches[self.reader.streams.len()..], STORM_CHECK_MS) > 0;
+        if !has_rung && self.reader.bytes_read() - bytes_before < STORM_BYTES {
+            lookouts.stand_down();
+        }
+    }
+
     /// Returns false when it is time to stop.
-    fn serve_request(&mut self, standby: &Standby) -> bool {
+    fn serve_request(&mut self, lookouts: &Lookouts) -> bool {
         match self.alarm.get() {
             // SAFETY: the descriptor is our eventfd, and the place is valid.
             Some(alarm) => _ = unsafe { libc::eventfd_read(alarm.as_raw_fd(), &mut 0) },
@@ -124,9 +122,28 @@ impl Drain {
                     break;
                 }
             }
-            standby.wait_until_stored();
-            self.control.update(|progress| progress.drained = request.asked);
+            lookouts.wait_until_stored();
+            self.wake_program(lookouts, |progress| progress.drained = request.asked);
         }
         !request.is_stopping
     }
+
+    /// The program may take this thread's core at once. No event wakes a thread that is waiting for its turn, which can
+    /// take milliseconds, so the lookouts stand in, unless the program can reuse our numbers: each look races with that.
+    fn wake_program(&self, lookouts: &Lookouts, news: impl FnOnce(&mut Progress)) {
+        if !self.alarm.is_shared() {
+            lookouts.summon();
+        }
+        self.control.update(news);
+    }
+}
+
+/// Returns how many watches are ready. If it fails, it sleeps for a moment and the count is negative.
+fn poll(watches: &mut [libc::pollfd], timeout_ms: i32) -> i32 {
+    // SAFETY: the pointer and the count are those of the slice.
+    let ready = unsafe { libc::poll(watches.as_mut_ptr(), watches.len() as _, timeout_ms) };
+    if ready < 0 {
+        std::thread::sleep(WITHOUT_POLL);
+    }
+    ready
 }

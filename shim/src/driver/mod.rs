@@ -5,10 +5,10 @@ mod counter_trace;
 mod descriptors;
 mod drain;
 mod feed;
+mod lookouts;
 mod reader;
 mod sampler;
 mod scheduling;
-mod standby;
 mod survey;
 mod threads;
 

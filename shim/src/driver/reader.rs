@@ -1,4 +1,4 @@
-//! Reads the driver's FIFOs and stores what they held. Two threads share it.
+//! Reads the driver's FIFOs and stores what they held. The drain thread and the lookouts share it.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -30,6 +30,7 @@ pub struct Reader {
     turn: Mutex<InOrder>,
     /// The stamp of the last read that found anything.
     last_ns: AtomicU64,
+    bytes_read: AtomicU64,
 }
 
 /// What must see the lines in order.
@@ -47,6 +48,7 @@ impl Reader {
             is_traced: session::traces(Domains::KFD),
             turn: Mutex::new(InOrder { feed, needs_host_pid: !identity::has_host_pid() && !identity::is_privileged() }),
             last_ns: 0.into(),
+            bytes_read: 0.into(),
         }
     }
 
@@ -61,6 +63,10 @@ impl Reader {
     /// How long ago a read last found anything.
     pub fn idle_ns(&self) -> u64 {
         clock_ns(libc::CLOCK_BOOTTIME).saturating_sub(self.last_ns.load(Relaxed))
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Relaxed)
     }
 
     /// Returns how many bytes the streams held.
@@ -83,6 +89,7 @@ impl Reader {
         };
         let start_ns = clock_ns(libc::CLOCK_BOOTTIME).max(self.last_ns.load(Relaxed) + 1);
         self.last_ns.store(start_ns, Relaxed);
+        self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
         turn.take(index, bytes);
         drop(turn);
         if self.is_traced {

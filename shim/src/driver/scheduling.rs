@@ -1,4 +1,7 @@
-//! Getting a core in time to read a FIFO. Each function affects only the calling thread, and those that it starts.
+//! Getting a core in time to read a FIFO. What a thread asks for also holds for those that it starts.
+
+use std::os::unix::thread::JoinHandleExt;
+use std::thread::JoinHandle;
 
 /// A FIFO can fill sooner than an ordinary thread gets its turn. Most users may not have this, and go without.
 pub fn ask_for_real_time() -> bool {
@@ -20,20 +23,41 @@ pub fn ask_for_short_turns() {
     }
 }
 
-pub fn current_core() -> i32 {
-    // SAFETY: the call has no arguments.
-    unsafe { libc::sched_getcpu() }
+/// Timers are otherwise up to 50 µs late, or as late as the program has allowed its own.
+pub fn ask_for_punctual_timers() {
+    // SAFETY: the call takes a number, and only the calling thread is affected.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong) };
 }
 
-/// Moves to the cores that thread `tid` may use, less `core`. If there is no other, nothing changes.
-pub fn keep_off(core: i32, tid: u32) {
-    let Some(core) = usize::try_from(core).ok().filter(|&core| core < libc::CPU_SETSIZE as usize) else { return };
-    // SAFETY: the set is plain data of the size given, and has a bit for the core.
-    unsafe {
-        let mut cores: libc::cpu_set_t = std::mem::zeroed();
-        if libc::sched_getaffinity(tid as libc::pid_t, size_of_val(&cores), &mut cores) == 0 {
-            libc::CPU_CLR(core, &mut cores);
-            libc::sched_setaffinity(0, size_of_val(&cores), &cores);
+pub struct Cores(Vec<usize>);
+
+impl Cores {
+    /// Those that the calling thread may use. None if the kernel does not say.
+    pub fn allowed() -> Self {
+        // SAFETY: the set is plain data of the size given, and has a bit for each core that is tested.
+        unsafe {
+            let mut set: libc::cpu_set_t = std::mem::zeroed();
+            libc::sched_getaffinity(0, size_of_val(&set), &mut set);
+            Self((0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set)).collect())
+        }
+    }
+
+    /// One of `count` shares. They are dealt in turn, so that each has some cores on every memory node.
+    pub fn share(self, index: usize, count: usize) -> Self {
+        Self(self.0.into_iter().skip(index).step_by(count).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Keeps a thread to these cores. If there are none, the kernel refuses and nothing changes.
+    pub fn confine(&self, thread: &JoinHandle<()>) {
+        // SAFETY: the set is plain data that has a bit for each allowed core, and the handle keeps the thread unjoined.
+        unsafe {
+            let mut set: libc::cpu_set_t = std::mem::zeroed();
+            self.0.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
+            libc::pthread_setaffinity_np(thread.as_pthread_t(), size_of_val(&set), &set);
         }
     }
 }

@@ -1,0 +1,117 @@
+//! The two threads that read during a storm of events. Any one thread can lose its core, to another task or to a
+//! hypervisor, or wait for the disk, for longer than a FIFO takes to fill. So these never share a core. They wake by the
+//! clock, since a thread that wakes for every line uses up its turn and is then kept waiting.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use kfd::smi::READ_SIZE;
+
+use super::reader::Reader;
+use super::scheduling::Cores;
+use crate::guest::threads;
+
+const LOOKOUTS: usize = 2;
+/// A quarter of the smaller FIFO, which leaves room for a late look.
+const BYTES_A_LOOK: u64 = 256;
+/// Shorter pauses take so much of a shared core that the scheduler holds the thread back.
+const SHORTEST_PAUSE_NS: u64 = 40_000;
+const LONGEST_PAUSE_NS: u64 = 100_000;
+
+/// Dropping it ends the threads.
+pub struct Lookouts {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    is_on_duty: AtomicBool,
+    is_dismissed: AtomicBool,
+    pause_ns: AtomicU64,
+    /// Each is held while its thread may have read lines that it has not stored.
+    reading: [Mutex<()>; LOOKOUTS],
+}
+
+impl Lookouts {
+    /// To be called on the drain thread, whose scheduling and descriptors they inherit.
+    pub fn start(reader: &Arc<Reader>) -> Self {
+        let shared = Arc::<Shared>::default();
+        let start = |index| {
+            let cores = Cores::allowed().share(index, LOOKOUTS);
+            // Two on the program's core keep each other waiting, and lose more than one.
+            if index > 0 && cores.is_empty() {
+                return None;
+            }
+            let (shared, reader) = (shared.clone(), reader.clone());
+            let thread = threads::spawn("hsatrace-storm", move || shared.serve(index, &reader)).ok()?;
+            cores.confine(&thread);
+            Some(thread)
+        };
+        Self { threads: (0..LOOKOUTS).filter_map(start).collect(), shared }
+    }
+
+    pub fn are_on_duty(&self) -> bool {
+        self.shared.is_on_duty.load(Relaxed)
+    }
+
+    /// Puts them on duty, if any could be started.
+    pub fn summon(&self) {
+        if !self.are_on_duty() && !self.threads.is_empty() {
+            self.shared.pause_ns.store(SHORTEST_PAUSE_NS, Relaxed);
+            self.shared.is_on_duty.store(true, Relaxed);
+            self.threads.iter().for_each(|thread| thread.thread().unpark());
+        }
+    }
+
+    pub fn stand_down(&self) {
+        self.shared.is_on_duty.store(false, Relaxed);
+    }
+
+    /// Returns once all that they have read is stored.
+    pub fn wait_until_stored(&self) {
+        (0..LOOKOUTS).for_each(|index| drop(self.shared.lock_reading(index)));
+    }
+}
+
+impl Drop for Lookouts {
+    fn drop(&mut self) {
+        self.shared.is_dismissed.store(true, Relaxed);
+        for thread in self.threads.drain(..) {
+            // Its own cores may all be taken by the program's real-time threads.
+            Cores::allowed().confine(&thread);
+            thread.thread().unpark();
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self, index: usize, reader: &Reader) {
+        let mut buffer = Box::new([0; READ_SIZE]);
+        while !self.is_dismissed.load(Relaxed) {
+            if !self.is_on_duty.load(Relaxed) {
+                thread::park();
+                continue;
+            }
+            let (idle_ns, pause_ns) = (reader.idle_ns(), self.pause_ns.load(Relaxed));
+            if idle_ns > pause_ns / 2 {
+                let _reading = self.lock_reading(index);
+                self.pause_ns.store(next_pause_ns(pause_ns, reader.read_all(&mut buffer), idle_ns), Relaxed);
+            }
+            thread::sleep(Duration::from_nanos(self.pause_ns.load(Relaxed)));
+        }
+    }
+
+    fn lock_reading(&self, index: usize) -> MutexGuard<'_, ()> {
+        self.reading[index].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The pause once `bytes` have come in `elapsed_ns`. It shrinks at once but grows slowly, since storms have gaps.
+fn next_pause_ns(pause_ns: u64, bytes: usize, elapsed_ns: u64) -> u64 {
+    let fitting_ns = elapsed_ns.saturating_mul(BYTES_A_LOOK).checked_div(bytes as u64).unwrap_or(u64::MAX);
+    fitting_ns.min(pause_ns + pause_ns / 32).clamp(SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS)
+}

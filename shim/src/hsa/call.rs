@@ -2,7 +2,7 @@
 
 use hsatrace_format::schema::{Kind, Shape};
 
-use super::modes::{self, ACTIVE, FOLD, FOLDED, RECORD, WATCH};
+use super::modes::{self, ACTIVE, FOLD, FOLDED, ONLY_WATCHED, RECORD, WATCH};
 use super::values::{outputs, texts};
 use crate::record::{self, Identity, calls, store};
 use crate::{guest, session, tools};
@@ -65,40 +65,19 @@ pub unsafe fn traced<const N: usize>(
     unsafe { general(shape, &{ arguments }, forward, frame) }
 }
 
-/// The path of a poll that is folded. It too is inlined where the shape is a constant.
+/// The path of a call in `MODE`, which is [`FOLDED`] or [`ONLY_WATCHED`]. It too is inlined where the shape is a constant.
 ///
 /// # Safety
 /// As for [`traced`].
 #[inline(always)]
-pub unsafe fn folded<const N: usize>(
-    shape: &'static Shape,
-    arguments: &[u64; N],
-    forward: Forward,
-    frame: usize,
-) -> u64 {
-    match calls::try_open_outermost(frame) {
-        Some(identity) => Call { shape, arguments, identity, mode: FOLDED, forward }.make_folded().result,
+pub unsafe fn in_mode<const MODE: u8>(shape: &'static Shape, arguments: &[u64], forward: Forward, frame: usize) -> u64 {
+    const { assert!(MODE == FOLDED || MODE == ONLY_WATCHED) };
+    let Some(identity) = calls::try_open_outermost(frame) else {
         // SAFETY: by the caller's word.
-        None => unsafe { general(shape, arguments, forward, frame) },
-    }
-}
-
-/// The path of a call that only tools want. It too is inlined where the shape is a constant.
-///
-/// # Safety
-/// As for [`traced`].
-#[inline(always)]
-pub unsafe fn watched<const N: usize>(
-    shape: &'static Shape,
-    arguments: &[u64; N],
-    forward: Forward,
-    frame: usize,
-) -> u64 {
-    match calls::try_open_outermost(frame) {
-        Some(identity) => tools::around_call(&Call { shape, arguments, identity, mode: ACTIVE | WATCH, forward }),
-        // SAFETY: by the caller's word.
-        None => unsafe { general(shape, arguments, forward, frame) },
-    }
+        return unsafe { general(shape, arguments, forward, frame) };
+    };
+    let call = Call { shape, arguments, identity, mode: MODE, forward };
+    if MODE == FOLDED { call.make_folded().result } else { tools::around_call(&call) }
 }
 
 /// # Safety

@@ -7,7 +7,8 @@ use std::ops::Range;
 use hsatrace_format::schema::Kind::*;
 use hsatrace_format::schema::Shape;
 
-use super::{call, modes};
+use super::call;
+use super::modes::{self, FOLDED, ONLY_WATCHED};
 use crate::guest;
 
 /// A parameter, as the wrappers handle it: one 64-bit word.
@@ -64,15 +65,9 @@ macro_rules! wrapper {
             }
 
             #[inline(never)]
-            unsafe extern "C-unwind" fn watched($($argument: $type,)* frame: usize) -> u64 {
+            unsafe extern "C-unwind" fn in_mode<const MODE: u8>($($argument: $type,)* frame: usize) -> u64 {
                 // SAFETY: as above.
-                unsafe { call::watched(&SHAPES[$number], &[$($argument.to_word()),*], forward, frame) }
-            }
-
-            #[inline(never)]
-            unsafe extern "C-unwind" fn folded($($argument: $type,)* frame: usize) -> u64 {
-                // SAFETY: as above.
-                unsafe { call::folded(&SHAPES[$number], &[$($argument.to_word()),*], forward, frame) }
+                unsafe { call::in_mode::<MODE>(&SHAPES[$number], &[$($argument.to_word()),*], forward, frame) }
             }
 
             // SAFETY: each is given the program's own arguments.
@@ -82,8 +77,8 @@ macro_rules! wrapper {
                 }
                 // Read again, or the compiler merges the two tests and puts this one first.
                 match modes::of($number) {
-                    mode if mode == modes::ACTIVE | modes::WATCH => watched($($argument,)* guest::frame()),
-                    modes::FOLDED if const { modes::is_poll($number) } => folded($($argument,)* guest::frame()),
+                    ONLY_WATCHED => in_mode::<ONLY_WATCHED>($($argument,)* guest::frame()),
+                    FOLDED if const { modes::is_poll($number) } => in_mode::<FOLDED>($($argument,)* guest::frame()),
                     _ => traced($($argument,)* guest::frame()),
                 }
             }

@@ -135,15 +135,19 @@ impl<'a> Api<'a> {
         &self.function.name
     }
 
-    /// Each parameter's name and value, in the header's order.
-    pub fn arguments(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
+    /// Each parameter and its value, in the header's order.
+    #[inline(always)]
+    pub fn arguments(&self) -> impl Iterator<Item = (&'a schema::Parameter, Value<'a>)> + use<'a> {
         let api = *self;
-        api.function.parameters.iter().enumerate().map(move |(index, parameter)| (&*parameter.name, api.value(index)))
+        api.function.parameters.iter().enumerate().map(
+            #[inline(always)]
+            move |(index, parameter)| (parameter, api.value(index)),
+        )
     }
 
     /// What the parameter at `index` held or returned.
     #[inline(always)]
-    pub fn value(&self, index: usize) -> Value<'a> {
+    fn value(&self, index: usize) -> Value<'a> {
         match self.function.parameters[index].kind {
             schema::Kind::Text => {
                 let text = self.call.text(index, self.payload);

@@ -217,7 +217,7 @@ pub fn visit_detail(event: &Event, to: &mut impl Visitor) {
 
 /// As [`visit_detail`], for a call.
 #[inline(always)]
-pub fn visit_call(api @ Api { call, .. }: Api, to: &mut impl Visitor) {
+fn visit_call(api @ Api { call, .. }: Api, to: &mut impl Visitor) {
     to.lasting(Field::Name, api.name());
     put!(to, Tid: call.tid, CorrelationId: call.id, ParentId: call.parent_id, ExternalId: call.external_id,
         Args: Value::Arguments(api), Result: &api.result());
@@ -268,7 +268,7 @@ fn needs_escapes(text: &str) -> bool {
 
 fn write_json_arguments(api: Api, out: &mut Vec<u8>) {
     out.push(b'{');
-    for (index, parameter) in api.function.parameters.iter().enumerate() {
+    for (index, (parameter, value)) in api.arguments().enumerate() {
         if index > 0 {
             out.push(b',');
         }
@@ -276,7 +276,7 @@ fn write_json_arguments(api: Api, out: &mut Vec<u8>) {
         out.push(b'"');
         out.extend_from_slice(parameter.name.as_bytes());
         out.extend_from_slice(b"\":");
-        write_json((&api.value(index)).into(), out);
+        write_json((&value).into(), out);
     }
     out.push(b'}');
 }

@@ -35,13 +35,6 @@ pub fn write(to: &mut TrackEvent, event: &Event, hides_end: bool) {
     }
 }
 
-/// As [`write`], for a call whose end is drawn.
-#[inline(always)]
-pub fn write_call(to: &mut TrackEvent, api: Api) {
-    to.name(Api::KIND, Text::Lasting(api.name()));
-    fields::visit_call(api, &mut Arguments { to, is_call: true });
-}
-
 struct Arguments<'a, 'b> {
     to: &'a mut TrackEvent<'b>,
     is_call: bool,
@@ -74,8 +67,8 @@ impl Visitor for Arguments<'_, '_> {
 
 #[inline(always)]
 fn write_call_arguments(to: &mut TrackEvent, api: Api) {
-    for (index, Parameter { name, kind, .. }) in api.function.parameters.iter().enumerate() {
-        match api.value(index) {
+    for (Parameter { name, kind, .. }, value) in api.arguments() {
+        match value {
             model::Value::Null => {}
             model::Value::Unsigned(number) => to.number_entry(name, unsigned(*kind == Kind::Pointer), number),
             model::Value::Signed(number) => to.number_entry(name, Number::Signed, number as u64),

@@ -11,7 +11,7 @@ use super::packets::{EventType, Packets};
 use super::texts::Text;
 use super::tracks::{Identities, Tracks};
 use super::wire::Output;
-use crate::model::{Api, Detail, Event};
+use crate::model::{Detail, Event};
 use crate::trace::Process;
 
 /// The most that the packet of one slice's end takes.
@@ -57,44 +57,6 @@ impl Piece {
     #[inline(always)]
     pub fn draw(&mut self, event: &Event, launches: &Launches) {
         self.advance(event.start_ns);
-        match (event.detail, event.end_ns) {
-            (Detail::Api(api), Some(end_ns))
-                if end_ns > event.start_ns && self.try_draw_call(event.process, api, end_ns, launches) => {}
-            _ => self.draw_any(event, launches),
-        }
-    }
-
-    /// The short way, for a call that took some time and fits on its thread's own track.
-    #[inline(always)]
-    fn try_draw_call(
-        &mut self,
-        process: &Process,
-        api @ Api { call, .. }: Api,
-        end_ns: u64,
-        launches: &Launches,
-    ) -> bool {
-        let Some(track) = self.tracks.first_lane_of_call(process, call, end_ns) else { return false };
-        let leaving = self.arrows_for((process.index, call.id), launches);
-        let flows = (leaving.end - leaving.start) as usize;
-        self.packets.event(
-            call.start_ns,
-            EventType::Begin,
-            track,
-            flows,
-            #[inline(always)]
-            |to| {
-                labels::write_call(to, api);
-                for arrow in leaving {
-                    to.start_flow(arrow);
-                }
-            },
-        );
-        self.ends.push((end_ns, track));
-        true
-    }
-
-    #[inline(never)]
-    fn draw_any(&mut self, event: &Event, launches: &Launches) {
         let end_ns = event.end_ns.map(|end_ns| end_ns.max(event.start_ns));
         let lane = self.tracks.lane(&mut self.packets, event, end_ns.unwrap_or(u64::MAX));
         let track = lane.unwrap_or_else(|| self.tracks.overflow(&mut self.packets, event));

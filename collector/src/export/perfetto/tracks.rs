@@ -3,7 +3,6 @@
 //! Perfetto pairs the ends on one track as a stack, so intervals that overlap without nesting would swap ends. Each row
 //! therefore has as many lanes as it needs: tracks of one name, which the viewer shows as one.
 
-use hsatrace_format::calls::Call;
 use hsatrace_format::records::MarkerKind;
 use rustc_hash::FxHashMap;
 
@@ -170,13 +169,6 @@ impl Tracks {
             }
         }
         (lanes.len() < MAX_LANES).then(|| self.add_lane(packets, process, row, end_ns))
-    }
-
-    /// As [`Self::lane`], but it tries no other lane and makes none.
-    #[inline(always)]
-    pub fn first_lane_of_call(&mut self, process: &Process, call: &Call, end_ns: u64) -> Option<u64> {
-        let lane = self.rows.calls.get_mut(&(process.index, call.tid))?.first_mut()?;
-        lane.take(call.start_ns, end_ns, call.parent_id != 0).then_some(lane.track)
     }
 
     #[cold]

@@ -129,9 +129,10 @@ impl Writer<'_> {
     fn call(&mut self, event: &Event, api @ Api { call, function, .. }: Api) -> Result<()> {
         let ids = [call.id, call.parent_id, call.external_id];
         let row = self.event(event.process, rocprof::api_domain(&api), ids, NO_DATA)?;
-        let types = function.parameters.iter().map(|parameter| &parameter.c_type).chain([&function.result_c_type]);
-        let result = Some(("return", api.result())).filter(|(_, value)| *value != model::Value::Null);
-        for (position, ((name, value), c_type)) in api.arguments().chain(result).zip(types).enumerate() {
+        let arguments = api.arguments().map(|(parameter, value)| (&*parameter.name, &parameter.c_type, value));
+        let result = Some(("return", &function.result_c_type, api.result()));
+        let result = result.filter(|(.., value)| *value != model::Value::Null);
+        for (position, (name, c_type, value)) in arguments.chain(result).enumerate() {
             let mut digits = itoa::Buffer::new();
             let text = match &value {
                 model::Value::Null => None,

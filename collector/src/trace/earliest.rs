@@ -41,7 +41,7 @@ impl<T: Copy + Ord> Earliest<T> {
 
     #[inline(always)]
     pub fn pop(&mut self) {
-        self.least = if self.others.is_empty() { None } else { self.others.pop().map(|other| other.0) };
+        self.least = self.others.pop().map(|other| other.0);
     }
 
     /// Pops the least item and pushes `item`.

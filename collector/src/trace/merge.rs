@@ -86,7 +86,7 @@ impl Trace {
             start(sources).each_item(
                 self.to_ns,
                 #[inline(always)]
-                |source, item| decoder.decode(source, item, &mut emit),
+                |_, source, item| decoder.decode(source, item, &mut emit),
             )
         }
     }

@@ -61,7 +61,7 @@ impl<'t> Merger<'t> {
         merger
     }
 
-    /// Puts sources in the order by which [`Self::peek_until`] numbers them.
+    /// Puts sources in the order by which [`Self::each_item`] numbers them.
     pub fn order(sources: &mut [Source]) {
         sources.sort_by_key(Source::first_ns);
     }
@@ -83,7 +83,7 @@ impl<'t> Merger<'t> {
 
     /// The earliest record and the index of its source, unless it starts after `to_ns`.
     #[inline(always)]
-    pub fn peek_until(&self, to_ns: u64) -> Option<(usize, Item<'_>)> {
+    fn peek_until(&self, to_ns: u64) -> Option<(usize, Item<'_>)> {
         let (_, index) = self.heads.peek().filter(|&((start_ns, _), _)| start_ns <= to_ns)?;
         Some((index, self.cursors[index].as_ref()?.item()))
     }
@@ -107,11 +107,15 @@ impl<'t> Merger<'t> {
         self.settle();
     }
 
-    /// Visits each record up to `to_ns`.
+    /// Visits each record up to `to_ns`, with its source and the index of that.
     #[inline(always)]
-    pub fn each_item(mut self, to_ns: u64, mut visit: impl FnMut(&Source<'t>, Item) -> Result<()>) -> Result<()> {
+    pub fn each_item(
+        mut self,
+        to_ns: u64,
+        mut visit: impl FnMut(usize, &Source<'t>, Item) -> Result<()>,
+    ) -> Result<()> {
         while let Some((index, item)) = self.peek_until(to_ns) {
-            visit(&self.sources[index], item)?;
+            visit(index, &self.sources[index], item)?;
             self.advance();
         }
         Ok(())

@@ -44,14 +44,18 @@ pub fn each_item<'t>(
 ) -> Result<()> {
     Merger::order(&mut sources);
     let fill = |pass: &mut Pass<Batch>| {
-        let (mut merger, mut batch) = (start(sources.clone()), Batch::default());
-        while let Some((index, item)) = merger.peek_until(to_ns) {
-            batch.push(index, item);
-            merger.advance();
-            if batch.order.len() >= BATCH_RECORDS || batch.bytes.len() >= BATCH_BYTES {
-                batch = pass(std::mem::take(&mut batch))?.unwrap_or_default();
-            }
-        }
+        let mut batch = Batch::default();
+        start(sources.clone()).each_item(
+            to_ns,
+            #[inline(always)]
+            |index, _, item| {
+                batch.push(index, item);
+                if batch.order.len() >= BATCH_RECORDS || batch.bytes.len() >= BATCH_BYTES {
+                    batch = pass(std::mem::take(&mut batch))?.unwrap_or_default();
+                }
+                Ok(())
+            },
+        )?;
         pass(batch).map(drop)
     };
     relay(WAITING_BATCHES, fill, |mut batch| {

@@ -25,9 +25,13 @@ pub struct Column {
 impl Column {
     /// Whether all `rows` are null, or all hold the same single value.
     pub fn is_uniform(&self, rows: usize) -> bool {
-        let Some((_, rest)) = self.values.split_first() else { return true };
-        self.values.len() == rows && *rest == self.values[..rest.len()]
+        self.values.is_empty() || (self.values.len() == rows && are_all_equal(&self.values))
     }
+}
+
+/// Comparing them with themselves, one place on, is a single `memcmp`.
+pub fn are_all_equal<T: PartialEq>(values: &[T]) -> bool {
+    values.split_first().is_none_or(|(_, rest)| *rest == values[..rest.len()])
 }
 
 pub struct Batch {

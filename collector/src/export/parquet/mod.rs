@@ -17,6 +17,7 @@ use self::batch::Batch;
 use self::encoder::Encoder;
 use self::partition::Partition;
 use super::Written;
+use crate::model::Api;
 use crate::output::AtomicDirectory;
 use crate::relay::{Pass, relay};
 use crate::trace::Trace;
@@ -24,7 +25,7 @@ use crate::trace::Trace;
 /// Past this much in the unfinished batches of all kinds, the largest is written early.
 const MAX_GATHERED_BYTES: usize = 96 << 20;
 /// The kinds whose batches come often enough for their memory to be worth keeping.
-const COMMON_KINDS: [&str; 2] = ["api", "kernel"];
+const COMMON_KINDS: [&str; 2] = [Api::KIND, "kernel"];
 const WAITING_BATCHES: usize = 1;
 
 pub fn write(trace: &Trace, path: &Path) -> Result<Written> {
@@ -76,7 +77,7 @@ fn gather(trace: &Trace, pass: &mut Pass<Batch>) -> Result<u64> {
     })?;
     if records == 0 {
         // Engines refuse a directory with no file, but read a file with no rows.
-        batches.push(Batch::new(COMMON_KINDS[0]));
+        batches.push(Batch::new(Api::KIND));
     }
     batches.into_iter().try_for_each(|batch| pass(batch).map(drop))?;
     Ok(records)

@@ -9,7 +9,7 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::batch::Column;
+use super::batch::{Column, are_all_equal};
 
 /// Writes one data page, after a dictionary if the column's texts are interned.
 pub fn write(
@@ -76,8 +76,8 @@ fn pack<T: Copy + PartialEq + Into<i64>>(values: &[T], bits: u32, out: &mut Vec<
     /// The longest run that the first readers allowed for.
     const RUN_VALUES: usize = 63 * 8;
 
-    let Some((&first, rest)) = values.split_first() else { return };
-    if *rest == values[..rest.len()] {
+    let Some(&first) = values.first() else { return };
+    if are_all_equal(values) {
         varint::write((values.len() as u64) << 1, |byte| out.push(byte));
         out.extend_from_slice(&first.into().to_le_bytes()[..bits.div_ceil(8) as usize]);
         return;

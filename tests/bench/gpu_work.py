@@ -88,4 +88,4 @@ def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
     )
     print_table("The drain, on a 1024-byte FIFO", ["Events a second", "reached", "% lost", "% of all rounds"], rows)
     for name in launchers:
-        targets.at_most(f"% of driver events lost, {name}", results.median(f"{name}, {paced:,}", "lost"), 0.1, 0)
+        targets.at_most(f"% of driver events lost, {name}", results.median(f"{name}, {paced:,}", "lost"), 0.1)

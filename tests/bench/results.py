@@ -1,5 +1,6 @@
 """Runs cases in interleaved rounds, and prints their medians and spread."""
 
+import operator
 import statistics
 from collections.abc import Callable, Iterable
 
@@ -25,7 +26,8 @@ class Results:
         return statistics.median(self.values(case, figure))
 
     def added(self, case: str, base: str, figure: str) -> float:
-        return self.median(case, figure) - self.median(base, figure)
+        """Round by round, since two medians may come from times when the machine ran at different speeds."""
+        return statistics.median(map(operator.sub, self.values(case, figure), self.values(base, figure)))
 
     def spread(self, case: str, figure: str, scale: float = 1) -> str:
         values = [value * scale for value in self.values(case, figure)]

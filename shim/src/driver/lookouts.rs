@@ -4,14 +4,14 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crossbeam_utils::sync::{Parker, Unparker};
 use kfd::smi::READ_SIZE;
 
 use super::reader::Reader;
 use super::scheduling::Cores;
-use crate::guest::threads;
+use crate::guest::threads::{self, Thread};
 
 const LOOKOUTS: usize = 2;
 /// A quarter of the smaller FIFO, which leaves room for a late look.
@@ -23,7 +23,7 @@ const LONGEST_PAUSE_NS: u64 = 100_000;
 /// Dropping it ends the threads.
 pub struct Lookouts {
     shared: Arc<Shared>,
-    threads: Vec<JoinHandle<()>>,
+    threads: Vec<(Thread, Unparker)>,
 }
 
 #[derive(Default)]
@@ -45,10 +45,11 @@ impl Lookouts {
             if index > 0 && cores.is_empty() {
                 return None;
             }
-            let (shared, reader) = (shared.clone(), reader.clone());
-            let thread = threads::spawn("hsatrace-storm", move || shared.serve(index, &reader)).ok()?;
+            let (shared, reader, parker) = (shared.clone(), reader.clone(), Parker::new());
+            let unparker = parker.unparker().clone();
+            let thread = threads::spawn(c"hsatrace-storm", move || shared.serve(index, &reader, &parker)).ok()?;
             cores.confine(&thread);
-            Some(thread)
+            Some((thread, unparker))
         };
         Self { threads: (0..LOOKOUTS).filter_map(start).collect(), shared }
     }
@@ -62,7 +63,7 @@ impl Lookouts {
         if !self.are_on_duty() && !self.threads.is_empty() {
             self.shared.pause_ns.store(SHORTEST_PAUSE_NS, Relaxed);
             self.shared.is_on_duty.store(true, Relaxed);
-            self.threads.iter().for_each(|thread| thread.thread().unpark());
+            self.threads.iter().for_each(|(_, unparker)| unparker.unpark());
         }
     }
 
@@ -79,21 +80,21 @@ impl Lookouts {
 impl Drop for Lookouts {
     fn drop(&mut self) {
         self.shared.is_dismissed.store(true, Relaxed);
-        for thread in self.threads.drain(..) {
+        for (thread, unparker) in self.threads.drain(..) {
             // Its own cores may all be taken by the program's real-time threads.
             Cores::allowed().confine(&thread);
-            thread.thread().unpark();
-            let _ = thread.join();
+            unparker.unpark();
+            thread.join();
         }
     }
 }
 
 impl Shared {
-    fn serve(&self, index: usize, reader: &Reader) {
+    fn serve(&self, index: usize, reader: &Reader, parker: &Parker) {
         let mut buffer = Box::new([0; READ_SIZE]);
         while !self.is_dismissed.load(Relaxed) {
             if !self.is_on_duty.load(Relaxed) {
-                thread::park();
+                parker.park();
                 continue;
             }
             let (idle_ns, pause_ns) = (reader.idle_ns(), self.pause_ns.load(Relaxed));
@@ -101,7 +102,7 @@ impl Shared {
                 let _reading = self.lock_reading(index);
                 self.pause_ns.store(next_pause_ns(pause_ns, reader.read_all(&mut buffer), idle_ns), Relaxed);
             }
-            thread::sleep(Duration::from_nanos(self.pause_ns.load(Relaxed)));
+            std::thread::sleep(Duration::from_nanos(self.pause_ns.load(Relaxed)));
         }
     }
 

@@ -1,7 +1,6 @@
 //! Getting a core in time to read a FIFO. What a thread asks for also holds for those that it starts.
 
-use std::os::unix::thread::JoinHandleExt;
-use std::thread::JoinHandle;
+use crate::guest::threads::Thread;
 
 /// A FIFO can fill sooner than an ordinary thread gets its turn. Most users may not have this, and go without.
 pub fn ask_for_real_time() -> bool {
@@ -52,12 +51,12 @@ impl Cores {
     }
 
     /// Keeps a thread to these cores. If there are none, the kernel refuses and nothing changes.
-    pub fn confine(&self, thread: &JoinHandle<()>) {
+    pub fn confine(&self, thread: &Thread) {
         // SAFETY: the set is plain data that has a bit for each allowed core, and the handle keeps the thread unjoined.
         unsafe {
             let mut set: libc::cpu_set_t = std::mem::zeroed();
             self.0.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
-            libc::pthread_setaffinity_np(thread.as_pthread_t(), size_of_val(&set), &set);
+            libc::pthread_setaffinity_np(thread.id(), size_of_val(&set), &set);
         }
     }
 }

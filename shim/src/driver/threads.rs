@@ -7,7 +7,6 @@
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use hsatrace_format::records::Loss;
@@ -18,7 +17,8 @@ use super::drain::Drain;
 use super::reader::Reader;
 use super::sampler::Sampler;
 use super::survey::Sources;
-use crate::guest::{local, threads};
+use crate::guest::local;
+use crate::guest::threads::{self, Thread};
 use crate::{record, session};
 
 /// The longest that the program waits for the threads. They need more than microseconds only on a starved machine.
@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Threads {
     control: Arc<Control>,
-    sampler: JoinHandle<()>,
+    sampler: Thread,
     has_streams: bool,
 }
 
@@ -38,7 +38,7 @@ impl Threads {
         let started = new_alarm().and_then(|alarm| {
             originals.push(alarm);
             let control = control.clone();
-            threads::spawn("hsatrace-sample", move || supervise(sources, alarm, control))
+            threads::spawn(c"hsatrace-sample", move || supervise(sources, alarm, control))
         });
         if started.is_ok() {
             // A new thread can wait milliseconds for its first turn, and the program's first events would overflow.
@@ -57,7 +57,7 @@ impl Threads {
 
     pub fn stop(self) {
         if self.catch_up(true) {
-            let _ = self.sampler.join();
+            self.sampler.join();
         }
     }
 
@@ -87,7 +87,7 @@ fn supervise(mut sources: Sources, mut alarm: Descriptor, control: Arc<Control>)
     let Sources { streams, feed, mut sampler } = sources;
     let drain = (!streams.is_empty()).then(|| {
         let drain = Drain::new(Reader::new(streams, feed), alarm, control.clone());
-        threads::spawn("hsatrace-drain", move || drain.run()).inspect_err(cannot_start).ok()
+        threads::spawn(c"hsatrace-drain", move || drain.run()).inspect_err(cannot_start).ok()
     });
     let drain = drain.flatten();
     sampler.iter_mut().for_each(Sampler::sample);
@@ -99,7 +99,7 @@ fn supervise(mut sources: Sources, mut alarm: Descriptor, control: Arc<Control>)
     });
 
     serve(&control, sampler, alarm);
-    drop(drain.map(JoinHandle::join));
+    drain.into_iter().for_each(Thread::join);
     owned.into_iter().for_each(Descriptor::close);
 }
 

@@ -5,12 +5,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
+
+use crossbeam_utils::sync::{Parker, Unparker};
 
 use super::state::{Guarded, privately};
 use super::{observers, queues, tickets, transfers};
-use crate::guest::{self, threads};
+use crate::guest;
+use crate::guest::threads::{self, Thread};
 use crate::record;
 
 const POLL: Duration = Duration::from_millis(1);
@@ -22,7 +24,8 @@ static POLLER: Guarded<Option<Poller>> = Guarded::new();
 static IS_POLLING: AtomicBool = AtomicBool::new(false);
 
 struct Poller {
-    thread: JoinHandle<()>,
+    thread: Thread,
+    unparker: Unparker,
     stop: Arc<AtomicBool>,
 }
 
@@ -48,11 +51,11 @@ pub fn start() -> bool {
     let mut poller = POLLER.lock();
     if poller.is_none() {
         observers::hook();
-        let stop = Arc::new(AtomicBool::new(false));
-        let stopped = stop.clone();
+        let (stop, parker) = (Arc::new(AtomicBool::new(false)), Parker::new());
+        let (stopped, unparker) = (stop.clone(), parker.unparker().clone());
         IS_POLLING.store(false, SeqCst);
-        match threads::spawn("hsatrace-gpu", move || poll(&stopped)) {
-            Ok(thread) => *poller = Some(Poller { thread, stop }),
+        match threads::spawn(c"hsatrace-gpu", move || poll(&stopped, &parker)) {
+            Ok(thread) => *poller = Some(Poller { thread, unparker, stop }),
             Err(error) => record::notice("kernel", &format!("GPU work is missing: cannot start a thread: {error}")),
         }
     }
@@ -62,10 +65,8 @@ pub fn start() -> bool {
 pub fn stop() {
     let Some(poller) = POLLER.lock().take() else { return };
     poller.stop.store(true, SeqCst);
-    poller.thread.thread().unpark();
-    if poller.thread.thread().id() != thread::current().id() {
-        let _ = poller.thread.join();
-    }
+    poller.unparker.unpark();
+    poller.thread.join();
 }
 
 /// To be called after the new work has been put, under a lock, where a pass finds it.
@@ -74,11 +75,11 @@ pub fn expect(outlook: Outlook) {
     if (outlook == Outlook::Urgent || !IS_POLLING.load(SeqCst))
         && let Some(poller) = &*POLLER.lock()
     {
-        poller.thread.thread().unpark();
+        poller.unparker.unpark();
     }
 }
 
-fn poll(stop: &AtomicBool) {
+fn poll(stop: &AtomicBool, parker: &Parker) {
     let pass = || guest::shielded(|| queues::collect(Reach::Oldest).max(transfers::collect(Reach::All)));
     let mut idle_polls = IDLE_POLLS;
     while !stop.load(SeqCst) {
@@ -88,16 +89,16 @@ fn poll(stop: &AtomicBool) {
         tickets::deliver();
         match outlook {
             Outlook::Idle if idle_polls == IDLE_POLLS => {
-                thread::park();
+                parker.park();
                 idle_polls = 0;
             }
             Outlook::Idle => {
                 idle_polls += 1;
-                thread::park_timeout(POLL);
+                parker.park_timeout(POLL);
             }
             _ => {
                 idle_polls = 0;
-                thread::park_timeout(if outlook == Outlook::Urgent { URGENT_POLL } else { POLL });
+                parker.park_timeout(if outlook == Outlook::Urgent { URGENT_POLL } else { POLL });
             }
         }
     }

@@ -6,6 +6,7 @@ pub mod fork;
 pub mod local;
 pub mod objects;
 pub mod pool;
+mod pthread;
 mod quiet;
 pub mod signals;
 pub mod threads;

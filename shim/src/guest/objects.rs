@@ -29,7 +29,11 @@ impl Object {
 }
 
 pub fn another_copy_comes_first() -> bool {
-    lookup(libc::RTLD_DEFAULT, c"hsatrace_instance").is_some_and(|first| Object::at(first) != Object::ours())
+    global_symbol(c"hsatrace_instance").is_some_and(|first| Object::at(first) != Object::ours())
+}
+
+pub fn global_symbol(name: &CStr) -> Option<*mut ()> {
+    lookup(libc::RTLD_DEFAULT, name)
 }
 
 /// The definition that ours hides, among the objects that are visible to all.

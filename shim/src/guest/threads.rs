@@ -1,28 +1,49 @@
 //! Threads of our own.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::thread::{Builder, JoinHandle};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use super::fork::PerProcess;
-use super::local;
+pub use super::pthread::Thread;
 use super::signals::Blocked;
+use super::{local, objects};
+
+/// Tools' callbacks run on these stacks too.
+const USABLE_STACK_BYTES: usize = 2 << 20;
 
 static RUNNING: PerProcess<AtomicU64> = PerProcess::new();
 
 /// Starts a thread that has every signal blocked and whose HSA calls are not traced. It shares the caller's descriptor
 /// table. `name` has at most 15 bytes.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub fn spawn(name: &'static CStr, work: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
     let running = RUNNING.get_or_init(AtomicU64::default);
     let private_descriptors = local::current().private_descriptors.get();
-    let _inherited = Blocked::all();
-    Builder::new().name(name.into()).spawn(move || {
+    let life = move || {
         running.fetch_add(1, SeqCst);
         local::current().private_descriptors.set(private_descriptors);
         super::quietly(|| super::shielded(work));
         running.fetch_sub(1, SeqCst);
-    })
+    };
+    let stack_bytes = USABLE_STACK_BYTES + reserved_stack_bytes();
+    let _inherited = Blocked::all();
+    Thread::start(name, stack_bytes, Box::new(life))
+}
+
+/// What glibc takes from each stack, above all for the program's thread-local data.
+fn reserved_stack_bytes() -> usize {
+    type MinimumStack = unsafe extern "C" fn(*const libc::pthread_attr_t) -> usize;
+    // The lookup takes the loader's lock, so it is made only for the first thread, which one of the program's starts.
+    static BYTES: AtomicUsize = AtomicUsize::new(0);
+    if BYTES.load(SeqCst) == 0 {
+        let bytes = objects::global_symbol(c"__pthread_get_minstack").map_or(libc::PTHREAD_STACK_MIN, |function| {
+            // SAFETY: that is the function's type in glibc, which reads at most a guard size from the attributes.
+            unsafe { std::mem::transmute::<*mut (), MinimumStack>(function)(&std::mem::zeroed()) }
+        });
+        BYTES.store(bytes, SeqCst);
+    }
+    BYTES.load(SeqCst)
 }
 
 /// Whether the program's threads have all ended by `pthread_exit`, so that only ours keep the process alive.

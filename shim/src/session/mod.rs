@@ -84,7 +84,7 @@ fn begin() {
     hsa::modes::prepare();
     let pause = keeper.tick();
     hsa::modes::activate();
-    if let Err(error) = threads::spawn("hsatrace-keeper", move || keeper.run(pause)) {
+    if let Err(error) = threads::spawn(c"hsatrace-keeper", move || keeper.run(pause)) {
         record::notice("settings", &format!("delays and ctl have no effect: cannot start a thread: {error}"));
     }
 }

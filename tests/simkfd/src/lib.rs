@@ -27,6 +27,8 @@ mod hooks;
 mod ioctl;
 mod memory;
 mod process;
+#[path = "../../../shim/src/guest/pthread.rs"]
+mod pthread;
 mod queue;
 mod settings;
 mod smi;

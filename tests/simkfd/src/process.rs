@@ -4,11 +4,11 @@ use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
-use std::thread::{self, JoinHandle};
 
 use crate::counters::Counters;
 use crate::events::Events;
 use crate::memory::Memory;
+use crate::pthread::Thread;
 use crate::queue::{Kernels, Queues};
 use crate::settings::Settings;
 use crate::smi::Streams;
@@ -86,14 +86,15 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Starts a thread that blocks all signals, so that it never runs the program's handlers.
-pub fn spawn(body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+pub fn spawn(body: impl FnOnce() + Send + 'static) -> Thread {
+    const STACK_BYTES: usize = 8 << 20;
     let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `all` is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
     }
-    let thread = thread::Builder::new().name("simkfd".into()).spawn(body);
+    let thread = Thread::start(c"simkfd", STACK_BYTES, Box::new(body));
     // SAFETY: the call above filled `previous`.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), null_mut()) };
     thread.expect("a simulator thread starts")

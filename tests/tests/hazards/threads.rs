@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use hsatrace_tests::{Fields, Run, Runtime, for_each_runtime, library};
+use hsatrace_tests::{Build, Fields, Run, Runtime, for_each_runtime, library};
 
 use crate::hazard;
 use crate::numbered::{assert_exactly, calls, is_finished};
@@ -39,6 +39,25 @@ fn constructors_destructors_and_exit_handlers_are_traced() {
         let trace = run.trace();
         assert_eq!(calls(&trace, run.pid).iter().map(|call| call.0).collect::<Vec<_>>(), [0, 3, 4]);
     });
+}
+
+fn assert_our_threads_work_inside_dlopen(runtime: &Runtime, host: Build) {
+    let run = Run::new(runtime, host.compile()).arg(library("hazards/inside_dlopen.c")).preloaded().succeeded();
+    let trace = run.trace();
+    assert_eq!((trace.of_kind("page_fault").len(), trace.of_kind("kernel").len()), (1, 1));
+    assert_eq!((run.value("delivered"), trace.lost()), (1, 0));
+}
+
+#[test]
+fn our_threads_run_while_dlopen_holds_the_loaders_lock() {
+    for_each_runtime(|runtime| assert_our_threads_work_inside_dlopen(runtime, Build::new("hazards/opens_library.c")));
+}
+
+#[test]
+fn the_programs_thread_local_data_does_not_use_up_our_stacks() {
+    // glibc carves it out of each stack. ROCr's own threads need it to leave them room.
+    let host = Build::new("hazards/opens_library.c").flag("-DTLS_KIB=1800");
+    assert_our_threads_work_inside_dlopen(Runtime::newest(), host);
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Courier {
         post.bell.ring();
         // A thread made by one with descriptors of its own would lack the program's.
         if !local::current().private_descriptors.get() {
-            post.has_thread.get_or_init(|| threads::spawn("hsatrace-tools", || self.run(post)).is_ok());
+            post.has_thread.get_or_init(|| threads::spawn(c"hsatrace-tools", || self.run(post)).is_ok());
         }
         post.has_thread.get() == Some(&true) && !post.is_stopped.load(Ordering::Acquire)
     }

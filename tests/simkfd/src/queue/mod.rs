@@ -9,7 +9,7 @@ use std::os::fd::RawFd;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
 
 pub use kernels::Kernels;
@@ -17,6 +17,7 @@ pub use kernels::Kernels;
 use crate::abi::{CreateQueue, Errno, Outcome, UpdateQueue, pointer};
 use crate::device;
 use crate::process::{Process, lock, spawn};
+use crate::pthread::Thread;
 
 const KIND_PM4: u32 = 0;
 const KIND_AQL: u32 = 2;
@@ -76,7 +77,7 @@ impl Queue {
 
 struct Served {
     queue: Arc<Queue>,
-    thread: JoinHandle<()>,
+    thread: Thread,
     doorbell_page: u64,
 }
 
@@ -131,7 +132,7 @@ impl Queues {
         let mut queues = lock(&self.0);
         let served = queues.remove(&id).ok_or(libc::EINVAL)?;
         served.queue.stopping.store(true, Ordering::Release);
-        served.thread.join().map_err(|_| libc::EIO)?;
+        served.thread.join();
         // SAFETY: the mapping is ours, and its only user has ended.
         unsafe { libc::munmap(pointer(served.doorbell_page), DOORBELL_PAGE_BYTES) };
         Ok(())

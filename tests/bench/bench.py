@@ -15,6 +15,7 @@ from results import Targets
 
 SECTIONS: dict[str, Callable[[Machine, int, int, Targets], None]] = {
     "calls": recording.calls,
+    "threads": recording.two_threads,
     "growth": recording.growth,
     "stalls": recording.stalls,
     "bystander": recording.bystander,

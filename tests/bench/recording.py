@@ -14,8 +14,15 @@ def measure_floor(machine: Machine, calls: int, rounds: int) -> float:
     return Results({"floor": floor}, rounds).median("floor", NS)
 
 
+def on_one_and_two_threads(machine: Machine, tracers: dict[str, peers.Tracer], calls: int) -> Cases:
+    return {
+        f"{name}/{threads}": partial(tracer, [machine.program("calls.c"), "load", calls, threads])
+        for name, tracer in tracers.items()
+        for threads in (1, 2)
+    }
+
+
 def calls(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:
-    program = machine.program("calls.c")
     tool = machine.build("bench/tool.c", "-shared", "-fPIC")
     with_tool = partial(machine.traced, HSATRACE_TRACE="none", HSATRACE_TOOLS=str(tool))
     others = peers.installed(machine)
@@ -34,11 +41,7 @@ def calls(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:
         "tool: buffered": partial(with_tool, BENCH_TOOL="buffered"),
         **others,
     }
-    cases: Cases = {
-        f"{name}/{threads}": partial(tracer, [program, "load", calls, threads])
-        for name, tracer in tracers.items()
-        for threads in (1, 2)
-    }
+    cases = on_one_and_two_threads(machine, tracers, calls)
     with peers.lttng_daemon(machine):
         results = Results(cases, rounds)
 
@@ -64,7 +67,6 @@ def calls(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:
     scale = targets.slowness
     targets.at_most("Time added to a call, in floors", added("hsatrace") / targets.floor_ns, 2, 1.5)
     targets.at_least("Times less than the best peer", min(map(added, others)) / added("hsatrace"), 4)
-    targets.at_most("Two threads over one", added("hsatrace", 2) / added("hsatrace"), 1.15, 1)
     for name, must, aim in [
         ("hsatrace --paused", 3, 1 * scale),
         ("hsatrace --exclude", 3, 1 * scale),
@@ -74,6 +76,21 @@ def calls(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:
         targets.at_most(f"{name}, ns added", added(name), must * scale, aim)
         if aim is None:
             targets.at_most(f"{name}, ns added on two threads", added(name, 2), must * scale)
+
+
+def two_threads(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:
+    """By means of many rounds: a shared machine flips between two speeds, and a median lands on either."""
+    tracers: dict[str, peers.Tracer] = {"untraced": machine.untraced, "hsatrace": machine.traced}
+    cases = on_one_and_two_threads(machine, tracers, calls)
+    results = Results(cases, 10 * rounds)
+    means = {threads: [results.mean(f"{name}/{threads}", NS) for name in tracers] for threads in (1, 2)}
+    added = {threads: traced - untraced for threads, (untraced, traced) in means.items()}
+    print_table(
+        f"Mean ns a call over {10 * rounds} rounds",
+        ["Threads", *tracers, "added"],
+        ([str(threads), *map(number, means[threads]), number(added[threads])] for threads in means),
+    )
+    targets.at_most("Two threads over one", added[2] / added[1], 1.15, 1)
 
 
 def growth(machine: Machine, calls: int, rounds: int, targets: Targets) -> None:

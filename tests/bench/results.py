@@ -25,6 +25,9 @@ class Results:
     def median(self, case: str, figure: str) -> float:
         return statistics.median(self.values(case, figure))
 
+    def mean(self, case: str, figure: str) -> float:
+        return statistics.fmean(self.values(case, figure))
+
     def added(self, case: str, base: str, figure: str) -> float:
         """Round by round, since two medians may come from times when the machine ran at different speeds."""
         return statistics.median(map(operator.sub, self.values(case, figure), self.values(base, figure)))

@@ -73,6 +73,7 @@ def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
         for name, launcher in launchers.items()
         for at_once in (1, 4)
     }
+    cases["ordinary priority, 50,000 unscaled"] = partial(run, launchers["ordinary priority"], 50_000, 1)
     one_core: Words = ["taskset", "--cpu-list", min(os.sched_getaffinity(0)), *launchers["ordinary priority"]]
     cases[f"ordinary priority, bound to one core, {paced:,}"] = partial(run, one_core, paced, 1)
     # Most of what is lost goes in a few stalls, which a few rounds would miss or overrate.

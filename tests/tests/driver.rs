@@ -210,6 +210,12 @@ fn events_are_read_while_the_drain_thread_waits_for_a_turn_after_its_start() {
 }
 
 #[test]
+fn a_lookout_sleeps_off_a_slow_look_and_the_drain_thread_does_not_wake_by_the_clock() {
+    let run = assert_storm_is_whole("slow-looks");
+    assert_eq!((run.value("slept_long"), run.value("timed_waits")), (1, 0));
+}
+
+#[test]
 fn the_lookouts_share_no_core_and_rest_after_a_storm() {
     for (scene, lookouts) in [("calm", 2), ("calm-on-one-core", 1)] {
         let run = assert_storm_is_whole(scene);

@@ -1,12 +1,13 @@
 //! The thread that empties the driver's FIFOs. They hold some twenty lines and overflow silently, so it only reads
 //! and stores; the collector parses. In a storm of events it leaves that to the [`Lookouts`].
 
-use std::os::fd::AsRawFd;
+use std::ops::RangeFrom;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kfd::smi::READ_SIZE;
 
+use super::alarm;
 use super::control::{Control, Progress};
 use super::descriptors::Descriptor;
 use super::lookouts::Lookouts;
@@ -17,9 +18,6 @@ use super::scheduling;
 const FINAL_ROUNDS: usize = 256;
 /// Where the program can close the alarm, requests are also looked for this often.
 const SHARED_TABLE_POLL_MS: i32 = 20;
-/// A storm lasts while this many bytes come in each period: some 4,000 events a second.
-const STORM_BYTES: u64 = 1024;
-const STORM_CHECK_MS: i32 = 5;
 
 /// `poll` keeps failing in a program that lowers its descriptor limit to none. The streams are then read this often.
 const WITHOUT_POLL: Duration = Duration::from_millis(1);
@@ -68,7 +66,7 @@ impl Drain {
             scheduling::ask_for_short_turns();
         }
         scheduling::ask_for_punctual_timers();
-        let (lookouts, mut warning) = (Lookouts::start(&self.reader), StormWarning::default());
+        let (lookouts, mut warning) = (Lookouts::start(&self.reader, self.alarm), StormWarning::default());
         self.wake_program(&lookouts, |progress| progress.is_drain_ready = true);
         loop {
             let may_be_asked = if lookouts.are_on_duty() {
@@ -85,7 +83,7 @@ impl Drain {
 
     /// Waits for events or the alarm. Returns whether there may be a request.
     fn read_next_events(&mut self, lookouts: &Lookouts, warning: &mut StormWarning) -> bool {
-        let ready = poll(&mut self.watches, if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 });
+        let ready = self.wait_for(0..);
         let streams = self.reader.streams.len();
         for (index, watch) in self.watches[..streams].iter_mut().enumerate() {
             let bytes = if ready < 0 || watch.revents != 0 { self.reader.read(index, &mut self.buffer) } else { 0 };
@@ -99,21 +97,29 @@ impl Drain {
         ready <= 0 || self.watches[streams].revents != 0
     }
 
-    /// Leaves the reading to the lookouts for a while, or until the alarm rings. Takes it back if they read little.
+    /// Leaves the reading to the lookouts until the alarm rings. Waking any sooner could take the core from one of them,
+    /// which would then wait for milliseconds behind the program.
     fn sit_out_storm(&mut self, lookouts: &Lookouts) {
-        let bytes_before = self.reader.bytes_read();
-        let has_rung = poll(&mut self.watches[self.reader.streams.len()..], STORM_CHECK_MS) > 0;
-        if !has_rung && self.reader.bytes_read() - bytes_before < STORM_BYTES {
-            lookouts.stand_down();
+        self.wait_for(self.reader.streams.len()..);
+        lookouts.stand_down_if_calm();
+    }
+
+    /// Returns how many of those watches are ready. If `poll` fails, it sleeps for a moment and the count is negative.
+    fn wait_for(&mut self, watches: RangeFrom<usize>) -> i32 {
+        let timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
+        let watches = &mut self.watches[watches];
+        // SAFETY: the pointer and the count are those of the slice.
+        let ready = unsafe { libc::poll(watches.as_mut_ptr(), watches.len() as _, timeout_ms) };
+        if ready < 0 {
+            std::thread::sleep(WITHOUT_POLL);
         }
+        ready
     }
 
     /// Returns false when it is time to stop.
     fn serve_request(&mut self, lookouts: &Lookouts) -> bool {
-        match self.alarm.get() {
-            // SAFETY: the descriptor is our eventfd, and the place is valid.
-            Some(alarm) => _ = unsafe { libc::eventfd_read(alarm.as_raw_fd(), &mut 0) },
-            None => self.watches[self.reader.streams.len()].fd = -1,
+        if !alarm::silence(self.alarm) {
+            self.watches[self.reader.streams.len()].fd = -1;
         }
         let request = self.control.get();
         if request.asked > request.drained {
@@ -136,14 +142,4 @@ impl Drain {
         }
         self.control.update(news);
     }
-}
-
-/// Returns how many watches are ready. If it fails, it sleeps for a moment and the count is negative.
-fn poll(watches: &mut [libc::pollfd], timeout_ms: i32) -> i32 {
-    // SAFETY: the pointer and the count are those of the slice.
-    let ready = unsafe { libc::poll(watches.as_mut_ptr(), watches.len() as _, timeout_ms) };
-    if ready < 0 {
-        std::thread::sleep(WITHOUT_POLL);
-    }
-    ready
 }

@@ -9,8 +9,11 @@ use std::time::Duration;
 use crossbeam_utils::sync::{Parker, Unparker};
 use kfd::smi::READ_SIZE;
 
-use super::reader::Reader;
+use super::alarm;
+use super::descriptors::Descriptor;
+use super::reader::{Buffer, Reader};
 use super::scheduling::Cores;
+use crate::guest::clock_ns;
 use crate::guest::threads::{self, Thread};
 
 const LOOKOUTS: usize = 2;
@@ -19,6 +22,11 @@ const BYTES_A_LOOK: u64 = 256;
 /// Shorter pauses take so much of a shared core that the scheduler holds the thread back.
 const SHORTEST_PAUSE_NS: u64 = 40_000;
 const LONGEST_PAUSE_NS: u64 = 100_000;
+/// A look that takes longer than this has been waiting, not running.
+const LONGEST_LOOK_NS: u64 = 500_000;
+/// Each byte keeps a storm alive for this long, so that it takes some 4,000 events a second.
+const STORM_NS_A_BYTE: u64 = 5_000;
+const LONGEST_LULL_NS: u64 = 5_000_000;
 
 /// Dropping it ends the threads.
 pub struct Lookouts {
@@ -31,13 +39,16 @@ struct Shared {
     is_on_duty: AtomicBool,
     is_dismissed: AtomicBool,
     pause_ns: AtomicU64,
+    /// When the storm will be over, if nothing more comes.
+    calm_ns: AtomicU64,
     /// Each is held while its thread may have read lines that it has not stored.
     reading: [Mutex<()>; LOOKOUTS],
 }
 
 impl Lookouts {
-    /// To be called on the drain thread, whose scheduling and descriptors they inherit.
-    pub fn start(reader: &Arc<Reader>) -> Self {
+    /// To be called on the drain thread, whose scheduling and descriptors they inherit. They ring `alarm` after a storm,
+    /// and read on until they are stood down.
+    pub fn start(reader: &Arc<Reader>, alarm: Descriptor) -> Self {
         let shared = Arc::<Shared>::default();
         let start = |index| {
             let cores = Cores::allowed().share(index, LOOKOUTS);
@@ -47,7 +58,8 @@ impl Lookouts {
             }
             let (shared, reader, parker) = (shared.clone(), reader.clone(), Parker::new());
             let unparker = parker.unparker().clone();
-            let thread = threads::spawn(c"hsatrace-storm", move || shared.serve(index, &reader, &parker)).ok()?;
+            let serve = move || shared.serve(index, &reader, &parker, alarm);
+            let thread = threads::spawn(c"hsatrace-storm", serve).ok()?;
             cores.confine(&thread);
             Some((thread, unparker))
         };
@@ -60,6 +72,7 @@ impl Lookouts {
 
     /// Puts them on duty, if any could be started.
     pub fn summon(&self) {
+        self.shared.calm_ns.store(now_ns() + LONGEST_LULL_NS, Relaxed);
         if !self.are_on_duty() && !self.threads.is_empty() {
             self.shared.pause_ns.store(SHORTEST_PAUSE_NS, Relaxed);
             self.shared.is_on_duty.store(true, Relaxed);
@@ -67,8 +80,10 @@ impl Lookouts {
         }
     }
 
-    pub fn stand_down(&self) {
-        self.shared.is_on_duty.store(false, Relaxed);
+    pub fn stand_down_if_calm(&self) {
+        if self.shared.is_calm() {
+            self.shared.is_on_duty.store(false, Relaxed);
+        }
     }
 
     /// Returns once all that they have read is stored.
@@ -90,20 +105,37 @@ impl Drop for Lookouts {
 }
 
 impl Shared {
-    fn serve(&self, index: usize, reader: &Reader, parker: &Parker) {
+    fn serve(&self, index: usize, reader: &Reader, parker: &Parker, alarm: Descriptor) {
         let mut buffer = Box::new([0; READ_SIZE]);
         while !self.is_dismissed.load(Relaxed) {
             if !self.is_on_duty.load(Relaxed) {
                 parker.park();
                 continue;
             }
-            let (idle_ns, pause_ns) = (reader.idle_ns(), self.pause_ns.load(Relaxed));
-            if idle_ns > pause_ns / 2 {
-                let _reading = self.lock_reading(index);
-                self.pause_ns.store(next_pause_ns(pause_ns, reader.read_all(&mut buffer), idle_ns), Relaxed);
+            let woke_ns = now_ns();
+            self.look(index, reader, &mut buffer);
+            if self.is_calm() {
+                alarm::ring(alarm);
             }
-            std::thread::sleep(Duration::from_nanos(self.pause_ns.load(Relaxed)));
+            let sleep_ns = self.pause_ns.load(Relaxed).max(rest_ns(now_ns() - woke_ns));
+            std::thread::sleep(Duration::from_nanos(sleep_ns));
         }
+    }
+
+    /// Reads the streams, unless the other lookout has just done so.
+    fn look(&self, index: usize, reader: &Reader, buffer: &mut Buffer) {
+        let (idle_ns, pause_ns) = (reader.idle_ns(), self.pause_ns.load(Relaxed));
+        if idle_ns > pause_ns / 2 {
+            let _reading = self.lock_reading(index);
+            let (bytes, now) = (reader.read_all(buffer) as u64, now_ns());
+            self.pause_ns.store(next_pause_ns(pause_ns, bytes, idle_ns), Relaxed);
+            let calm_ns = self.calm_ns.load(Relaxed).max(now) + bytes * STORM_NS_A_BYTE;
+            self.calm_ns.store(calm_ns.min(now + LONGEST_LULL_NS), Relaxed);
+        }
+    }
+
+    fn is_calm(&self) -> bool {
+        self.calm_ns.load(Relaxed) <= now_ns()
     }
 
     fn lock_reading(&self, index: usize) -> MutexGuard<'_, ()> {
@@ -112,7 +144,17 @@ impl Shared {
 }
 
 /// The pause once `bytes` have come in `elapsed_ns`. It shrinks at once but grows slowly, since storms have gaps.
-fn next_pause_ns(pause_ns: u64, bytes: usize, elapsed_ns: u64) -> u64 {
-    let fitting_ns = elapsed_ns.saturating_mul(BYTES_A_LOOK).checked_div(bytes as u64).unwrap_or(u64::MAX);
+fn next_pause_ns(pause_ns: u64, bytes: u64, elapsed_ns: u64) -> u64 {
+    let fitting_ns = elapsed_ns.saturating_mul(BYTES_A_LOOK).checked_div(bytes).unwrap_or(u64::MAX);
     fitting_ns.min(pause_ns + pause_ns / 32).clamp(SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS)
+}
+
+/// A thread that wakes before its core's other task has run for as long as itself must wait for the scheduler's next
+/// tick, some 4 ms. So a slow look, such as one that fills a slot, is paid for by a longer sleep.
+fn rest_ns(look_ns: u64) -> u64 {
+    if look_ns > LONGEST_LOOK_NS { 0 } else { look_ns + SHORTEST_PAUSE_NS }
+}
+
+fn now_ns() -> u64 {
+    clock_ns(libc::CLOCK_MONOTONIC)
 }

@@ -1,5 +1,6 @@
 //! What the kernel driver says: its events, drained by one thread, and its counters, sampled by another.
 
+mod alarm;
 mod control;
 mod counter_trace;
 mod descriptors;

@@ -30,7 +30,6 @@ pub struct Reader {
     turn: Mutex<InOrder>,
     /// The stamp of the last read that found anything.
     last_ns: AtomicU64,
-    bytes_read: AtomicU64,
 }
 
 /// What must see the lines in order.
@@ -48,7 +47,6 @@ impl Reader {
             is_traced: session::traces(Domains::KFD),
             turn: Mutex::new(InOrder { feed, needs_host_pid: !identity::has_host_pid() && !identity::is_privileged() }),
             last_ns: 0.into(),
-            bytes_read: 0.into(),
         }
     }
 
@@ -63,10 +61,6 @@ impl Reader {
     /// How long ago a read last found anything.
     pub fn idle_ns(&self) -> u64 {
         clock_ns(libc::CLOCK_BOOTTIME).saturating_sub(self.last_ns.load(Relaxed))
-    }
-
-    pub fn bytes_read(&self) -> u64 {
-        self.bytes_read.load(Relaxed)
     }
 
     /// Returns how many bytes the streams held.
@@ -89,7 +83,6 @@ impl Reader {
         };
         let start_ns = clock_ns(libc::CLOCK_BOOTTIME).max(self.last_ns.load(Relaxed) + 1);
         self.last_ns.store(start_ns, Relaxed);
-        self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
         turn.take(index, bytes);
         drop(turn);
         if self.is_traced {

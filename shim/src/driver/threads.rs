@@ -5,12 +5,12 @@
 //! [`Control`], and that wakes the drain thread.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hsatrace_format::records::Loss;
 
+use super::alarm;
 use super::control::Control;
 use super::descriptors::{Descriptor, make_table_private};
 use super::drain::Drain;
@@ -35,7 +35,7 @@ impl Threads {
         let mut originals: Vec<Descriptor> = descriptors(&mut sources).map(|descriptor| *descriptor).collect();
         let has_streams = !sources.streams.is_empty();
         let control = Arc::new(Control::default());
-        let started = new_alarm().and_then(|alarm| {
+        let started = alarm::new().and_then(|alarm| {
             originals.push(alarm);
             let control = control.clone();
             threads::spawn(c"hsatrace-sample", move || supervise(sources, alarm, control))
@@ -114,7 +114,7 @@ fn serve(control: &Control, mut sampler: Option<Sampler>, alarm: Descriptor) {
         };
         let request = control.wait(interval.map_or(Duration::MAX, until_due), |now| now.asked > now.sampled);
         if request.is_some() {
-            ring(alarm);
+            alarm::ring(alarm);
         }
         sampler.iter_mut().for_each(Sampler::sample);
         if let Some(request) = request {
@@ -129,23 +129,6 @@ fn serve(control: &Control, mut sampler: Option<Sampler>, alarm: Descriptor) {
 fn descriptors(sources: &mut Sources) -> impl Iterator<Item = &mut Descriptor> {
     let streams = sources.streams.iter_mut().map(|stream| &mut stream.descriptor);
     streams.chain(sources.sampler.as_mut().map(|sampler| &mut sampler.device))
-}
-
-fn new_alarm() -> io::Result<Descriptor> {
-    // SAFETY: a descriptor that `eventfd` returns has no other owner.
-    unsafe {
-        match libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) {
-            -1 => Err(io::Error::last_os_error()),
-            number => Ok(Descriptor::new(OwnedFd::from_raw_fd(number))),
-        }
-    }
-}
-
-fn ring(alarm: Descriptor) {
-    if let Some(alarm) = alarm.get() {
-        // SAFETY: the descriptor is our eventfd.
-        unsafe { libc::eventfd_write(alarm.as_raw_fd(), 1) };
-    }
 }
 
 fn cannot_start(error: &io::Error) {

@@ -3,7 +3,8 @@
  *     storm held              holds the drain thread and one lookout meanwhile, which needs two cores
  *     storm held-from-start   holds the drain thread from its first `poll`, before any storm
  *     storm calm              prints the lookouts' cores, and whether they rest after the storm
- *     storm calm-on-one-core  the same, in a process bound to one core */
+ *     storm calm-on-one-core  the same, in a process bound to one core
+ *     storm slow-looks        makes the lookouts' reads slow, and prints whether one then sleeps for as long */
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -14,10 +15,10 @@
 #include "common.h"
 #include "simkfd.h"
 
-enum { FAULTS_AT_ONCE = 8, ROUNDS = 50, LOOKOUTS = 2 };
+enum { FAULTS_AT_ONCE = 8, ROUNDS = 50, LOOKOUTS = 2, SLOW_READ_NS = 150000 };
 
 static atomic_int holds_any_poll, holds_storm, is_drain_held, is_drain_calm, is_lookout_held, lookouts_seen, looks;
-static atomic_int lookouts[LOOKOUTS];
+static atomic_int slows_reads, has_slept_long, timed_waits, lookouts[LOOKOUTS];
 
 static int is_thread(const char *expected) {
     char name[16] = "";
@@ -31,6 +32,7 @@ static void nap(long ns) { ppoll(NULL, 0, &(struct timespec){0, ns}, NULL); }
 int poll(struct pollfd *watches, nfds_t count, int timeout_ms) {
     if (is_thread("hsatrace-drain")) {
         is_drain_calm = count > 1;
+        timed_waits += timeout_ms >= 0;
         while (holds_any_poll || (holds_storm && !is_drain_calm)) {
             is_drain_held = 1;
             nap(100000);
@@ -40,12 +42,21 @@ int poll(struct pollfd *watches, nfds_t count, int timeout_ms) {
     return ppoll(watches, count, timeout_ms < 0 ? NULL : &timeout, NULL);
 }
 
+ssize_t read(int descriptor, void *buffer, size_t size) {
+    if (slows_reads && is_thread("hsatrace-storm")) {
+        for (const uint64_t end = now_ns() + SLOW_READ_NS; now_ns() < end;) {
+        }
+    }
+    return syscall(SYS_read, descriptor, buffer, size);
+}
+
 /* A lookout sleeps after each look. */
 int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left) {
     static __thread int tid;
     if (is_thread("hsatrace-storm")) {
         if (!tid) lookouts[lookouts_seen++] = tid = gettid();
         looks++;
+        has_slept_long |= slows_reads && time->tv_nsec >= SLOW_READ_NS;
         while (holds_storm && tid == lookouts[0]) {
             is_lookout_held = 1;
             nap(100000);
@@ -107,7 +118,8 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "calm-on-one-core")) keep_to_this_core();
     const int expected_lookouts = allowed_cores() > 1 ? LOOKOUTS : 1;
     REQUIRE(!is_held || expected_lookouts == LOOKOUTS);
-    holds_any_poll = !is_held && !is_calm;
+    holds_any_poll = !strcmp(argv[1], "held-from-start");
+    slows_reads = !strcmp(argv[1], "slow-looks");
     CHECK(hsa_init());
     if (!holds_any_poll) {
         while (!is_drain_calm) nap(100000);
@@ -116,12 +128,15 @@ int main(int argc, char **argv) {
     while (is_held && !(is_drain_held && is_lookout_held)) raise_faults();
     while (is_calm && (is_drain_calm || !lookouts[expected_lookouts - 1])) raise_faults();
     for (int round = 0; round < ROUNDS; round++) raise_faults();
+    for (int round = 0; slows_reads && !has_slept_long && round < 100 * ROUNDS; round++) raise_faults();
     holds_any_poll = holds_storm = 0;
     if (is_calm) {
         print_value("at_rest", have_come_to_rest());
         print_cores();
     }
     raise_faults();
+    print_value("slept_long", has_slept_long);
+    print_value("timed_waits", timed_waits);
     print_value("faults", faults);
     print_value("dropped", simkfd_dropped_lines());
 }

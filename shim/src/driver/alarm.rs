@@ -1,0 +1,29 @@
+//! The eventfd that wakes the drain thread. Where the program has closed it, ringing does nothing.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use super::descriptors::Descriptor;
+
+pub fn new() -> io::Result<Descriptor> {
+    // SAFETY: a descriptor that `eventfd` returns has no other owner.
+    unsafe {
+        match libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) {
+            -1 => Err(io::Error::last_os_error()),
+            number => Ok(Descriptor::new(OwnedFd::from_raw_fd(number))),
+        }
+    }
+}
+
+pub fn ring(alarm: Descriptor) {
+    if let Some(alarm) = alarm.get() {
+        // SAFETY: the descriptor is our eventfd.
+        unsafe { libc::eventfd_write(alarm.as_raw_fd(), 1) };
+    }
+}
+
+/// Returns false if the program has closed it.
+pub fn silence(alarm: Descriptor) -> bool {
+    // SAFETY: the descriptor is our eventfd, and the place is valid.
+    alarm.get().map(|alarm| unsafe { libc::eventfd_read(alarm.as_raw_fd(), &mut 0) }).is_some()
+}

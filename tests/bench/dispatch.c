@@ -13,12 +13,6 @@
 
 enum { BATCH = 1000 };
 
-static uint64_t thread_cpu_ns(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
 static int ascending(const void *left, const void *right) {
     return (*(const uint64_t *)left > *(const uint64_t *)right) - (*(const uint64_t *)left < *(const uint64_t *)right);
 }
@@ -42,12 +36,12 @@ int main(int argc, char **argv) {
     uint64_t *wall_ns = calloc(batches, sizeof *wall_ns), *cpu_ns = calloc(batches, sizeof *cpu_ns);
     for (size_t batch = 0; batch < batches; batch++) {
         simkfd_hold_kernels();
-        uint64_t cpu_start = thread_cpu_ns(), start = now_ns();
+        uint64_t cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID), start = now_ns();
         for (int i = 0; i < BATCH; i++) submit(queue, &packet);
         wall_ns[batch] = now_ns() - start;
         simkfd_release_kernels();
         finish(queue);
-        cpu_ns[batch] = thread_cpu_ns() - cpu_start;
+        cpu_ns[batch] = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start;
     }
     print_median("dispatch_ns", wall_ns, batches);
     print_median("thread_cpu_ns", cpu_ns, batches);

@@ -1,5 +1,5 @@
 /* Raises driver events at an even pace into the simulated driver's FIFO, and prints how many it
- * raised, how many overflowed and the rate that it reached.
+ * raised, how many overflowed, the rate that it reached and how long it was kept off its core.
  *
  *     drain EVENTS_PER_SECOND SECONDS LINES_AT_ONCE
  *
@@ -9,6 +9,7 @@
 #include "simkfd.h"
 
 enum { LINE_BYTES = 96, MOST_AT_ONCE = 8 };
+static const double CATCH_UP_SPEED = 1.5;
 
 /* The four lines of a served fault, in turn. */
 static char *write_line(char *end, uint64_t index, uint64_t ns, int pid) {
@@ -33,6 +34,7 @@ int main(int argc, char **argv) {
     REQUIRE(simkfd_listeners() > 0);
 
     const uint64_t count = (uint64_t)(rate * seconds / at_once) * at_once, gap = 1e9 * at_once / rate, start = now_ns();
+    const uint64_t cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     uint64_t due = start;
     for (uint64_t index = 0; index < count;) {
         uint64_t now;
@@ -42,13 +44,15 @@ int main(int argc, char **argv) {
         for (int i = 0; i < at_once; i++) end = write_line(end, index++, now, pid);
         /* Raw lines spare the simulator the sysfs counters, which would slow this loop down. */
         simkfd_raw(SIMKFD_GPU_ID(0), lines, end - lines);
-        /* Catching up after this thread was descheduled would be a burst, not the stated pace. */
-        due = (now > due + gap ? now : due) + gap;
+        /* Time that this thread spent off its core is made up, or the rate would fall short, but not in one burst. */
+        const uint64_t on_schedule = start + index / at_once * gap, soonest = now + gap / CATCH_UP_SPEED;
+        due = on_schedule > soonest ? on_schedule : soonest;
     }
-    const uint64_t elapsed = now_ns() - start;
+    const uint64_t on_core = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start, elapsed = now_ns() - start;
     simkfd_wait_drained();
     print_value("raised", count);
     print_value("dropped", simkfd_dropped_lines() * at_once);
     print_value("rate", count * 1e9 / elapsed);
+    print_value("off_core_percent", 100 - 100.0 * on_core / elapsed + 0.5);
     return 0;
 }

@@ -1,7 +1,6 @@
 """What following kernels and driver events costs, and what the drain loses."""
 
 import os
-import statistics
 from functools import partial
 from pathlib import Path
 
@@ -58,10 +57,17 @@ def hip(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
         targets.at_most(f"Bytes a call of HIP's steady mix, {what}", steady, 24, 12)
 
 
+def stolen_seconds() -> float:
+    """How long the hypervisor has kept this machine's cores waiting, in all."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
     def run(launcher: Words, rate: int, at_once: int) -> Figures:
+        stolen_before = stolen_seconds()
         figures = machine.traced([*launcher, machine.program("drain.c"), rate, 1, at_once], SIMKFD_KERNEL="6.12")
-        return figures | {"lost": 100 * figures["dropped"] / figures["raised"]}
+        stolen_ms = 1000 * (stolen_seconds() - stolen_before)
+        return figures | {"lost": 100 * figures["dropped"] / figures["raised"], "stolen_ms": stolen_ms}
 
     ordinary: Words = ["prlimit", "--rtprio=0"]
     launchers: dict[str, Words] = {"ordinary priority": ordinary}
@@ -83,10 +89,15 @@ def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
             name,
             number(results.median(name, "rate")),
             results.spread(name, "lost"),
-            number(statistics.mean(results.values(name, "lost"))),
+            number(results.mean(name, "lost")),
+            number(results.median(name, "off_core_percent")),
+            results.spread(name, "stolen_ms"),
         ]
         for name in cases
     )
-    print_table("The drain, on a 1024-byte FIFO", ["Events a second", "reached", "% lost", "% of all rounds"], rows)
+    header = ["Events a second", "reached", "% lost", "% of all rounds", "program off its core, %", "ms stolen"]
+    print_table("The drain, on a 1024-byte FIFO", header, rows)
     for name in launchers:
-        targets.at_most(f"% of driver events lost, {name}", results.median(f"{name}, {paced:,}", "lost"), 0.1)
+        median = partial(results.median, f"{name}, {paced:,}")
+        targets.at_least(f"Driver events raised a second, {name}", median("rate"), 0.99 * paced)
+        targets.at_most(f"% of driver events lost, {name}", median("lost"), 0.1)

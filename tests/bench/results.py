@@ -1,6 +1,5 @@
 """Runs cases in interleaved rounds, and prints their medians and spread."""
 
-import operator
 import statistics
 from collections.abc import Callable, Iterable
 
@@ -30,7 +29,8 @@ class Results:
 
     def added(self, case: str, base: str, figure: str) -> float:
         """Round by round, since two medians may come from times when the machine ran at different speeds."""
-        return statistics.median(map(operator.sub, self.values(case, figure), self.values(base, figure)))
+        pairs = zip(self.values(case, figure), self.values(base, figure), strict=True)
+        return statistics.median(value - base_value for value, base_value in pairs)
 
     def spread(self, case: str, figure: str, scale: float = 1) -> str:
         values = [value * scale for value in self.values(case, figure)]

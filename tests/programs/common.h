@@ -45,12 +45,14 @@ static inline void wait_for_test(void) {
     }
 }
 
-/* The clock of the trace and of the driver's events. */
-static inline uint64_t now_ns(void) {
+static inline uint64_t clock_ns(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_BOOTTIME, &time);
+    clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
+
+/* The clock of the trace and of the driver's events. */
+static inline uint64_t now_ns(void) { return clock_ns(CLOCK_BOOTTIME); }
 
 typedef struct {
     hsa_device_type_t type;

@@ -187,8 +187,12 @@ fn the_program_goes_on_only_once_the_drain_thread_has_started() {
 }
 
 fn assert_storm_is_whole(scene: &str) -> Finished {
-    let program = Build::new("driver/storm.c").flag("-rdynamic").compile();
-    let run = Run::new(Runtime::newest(), program).arg(scene).env("SIMKFD_KERNEL", "6.12").preloaded().succeeded();
+    assert_faults_are_whole("driver/storm.c", scene, "6.12")
+}
+
+fn assert_faults_are_whole(source: &str, scene: &str, kernel: &str) -> Finished {
+    let program = Build::new(source).flag("-rdynamic").compile();
+    let run = Run::new(Runtime::newest(), program).arg(scene).env("SIMKFD_KERNEL", kernel).preloaded().succeeded();
     let trace = run.trace();
     let faults = trace.of_kind("page_fault");
     assert_eq!((run.value("dropped"), trace.of_kind("loss").len()), (0, 0));
@@ -213,6 +217,15 @@ fn events_are_read_while_the_drain_thread_waits_for_a_turn_after_its_start() {
 fn a_lookout_sleeps_off_a_slow_look_and_the_drain_thread_does_not_wake_by_the_clock() {
     let run = assert_storm_is_whole("slow-looks");
     assert_eq!((run.value("slept_long"), run.value("timed_waits")), (1, 0));
+}
+
+#[test]
+fn the_drain_thread_spins_for_a_flood_only_where_that_cannot_starve_the_program() {
+    for (scene, spins) in [("ordinary", 1), ("real-time", 0), ("on-one-core", 0)] {
+        let run = assert_faults_are_whole("driver/flood.c", scene, "7.2");
+        let values = ["has_spun", "has_read_spinning", "at_rest"].map(|name| run.value(name));
+        assert_eq!(values, [spins, spins, 1], "{scene}");
+    }
 }
 
 #[test]

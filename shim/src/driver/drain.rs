@@ -1,5 +1,5 @@
 //! The thread that empties the driver's FIFOs. They hold some twenty lines and overflow silently, so it only reads
-//! and stores; the collector parses. In a storm of events it leaves that to the [`Lookouts`].
+//! and stores; the collector parses. In a storm of events it leaves that to the [`Lookouts`], until it is a [`Flood`].
 
 use std::ops::RangeFrom;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use kfd::smi::READ_SIZE;
 use super::alarm;
 use super::control::{Control, Progress};
 use super::descriptors::Descriptor;
+use super::flood::Flood;
 use super::lookouts::Lookouts;
 use super::reader::{Buffer, Reader};
 use super::scheduling;
@@ -21,6 +22,9 @@ const SHARED_TABLE_POLL_MS: i32 = 20;
 
 /// `poll` keeps failing in a program that lowers its descriptor limit to none. The streams are then read this often.
 const WITHOUT_POLL: Duration = Duration::from_millis(1);
+
+/// In a flood, requests and the rate are looked at this often.
+const FLOOD_SHIFT: Duration = Duration::from_millis(2);
 
 /// Tells when events begin to come fast enough to fill a FIFO while a thread is away.
 #[derive(Default)]
@@ -69,7 +73,11 @@ impl Drain {
         let (lookouts, mut warning) = (Lookouts::start(&self.reader, self.alarm), StormWarning::default());
         self.wake_program(&lookouts, |progress| progress.is_drain_ready = true);
         loop {
-            let may_be_asked = if lookouts.are_on_duty() {
+            let may_be_asked = if let Some(flood) = lookouts.high_flood() {
+                lookouts.back_up();
+                self.read_flood(flood);
+                true
+            } else if lookouts.are_on_duty() {
                 self.sit_out_storm(&lookouts);
                 true
             } else {
@@ -104,9 +112,23 @@ impl Drain {
         lookouts.stand_down_if_calm();
     }
 
-    /// Returns how many of those watches are ready. If `poll` fails, it sleeps for a moment and the count is negative.
+    /// Reads for one shift without sleeping. It polls first, since a read would keep the lookouts from their turn.
+    fn read_flood(&mut self, flood: &Flood) {
+        let (began, mut bytes) = (Instant::now(), 0);
+        while began.elapsed() < FLOOD_SHIFT {
+            if self.poll(0.., 0) != 0 {
+                bytes += self.reader.read_all(&mut self.buffer) as u64;
+            }
+        }
+        flood.ebb_if_slow(bytes, began.elapsed().as_nanos() as u64);
+    }
+
     fn wait_for(&mut self, watches: RangeFrom<usize>) -> i32 {
-        let timeout_ms = if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 };
+        self.poll(watches, if self.alarm.is_shared() { SHARED_TABLE_POLL_MS } else { -1 })
+    }
+
+    /// Returns how many of those watches are ready. If `poll` fails, it sleeps for a moment and the count is negative.
+    fn poll(&mut self, watches: RangeFrom<usize>, timeout_ms: i32) -> i32 {
         let watches = &mut self.watches[watches];
         // SAFETY: the pointer and the count are those of the slice.
         let ready = unsafe { libc::poll(watches.as_mut_ptr(), watches.len() as _, timeout_ms) };

@@ -11,8 +11,9 @@ use kfd::smi::READ_SIZE;
 
 use super::alarm;
 use super::descriptors::Descriptor;
+use super::flood::Flood;
 use super::reader::{Buffer, Reader};
-use super::scheduling::Cores;
+use super::scheduling::{self, Cores};
 use crate::guest::clock_ns;
 use crate::guest::threads::{self, Thread};
 
@@ -41,19 +42,22 @@ struct Shared {
     pause_ns: AtomicU64,
     /// When the storm will be over, if nothing more comes.
     calm_ns: AtomicU64,
+    /// None where a thread that never sleeps would take the program's only core, or outrank the program.
+    flood: Option<Flood>,
     /// Each is held while its thread may have read lines that it has not stored.
     reading: [Mutex<()>; LOOKOUTS],
 }
 
 impl Lookouts {
-    /// To be called on the drain thread, whose scheduling and descriptors they inherit. They ring `alarm` after a storm,
-    /// and read on until they are stood down.
+    /// To be called on the drain thread, whose scheduling and descriptors they inherit. They ring `alarm` for a flood
+    /// and after a storm, and read on until they are stood down.
     pub fn start(reader: &Arc<Reader>, alarm: Descriptor) -> Self {
-        let shared = Arc::<Shared>::default();
+        let may_spin = Cores::allowed().count() > 1 && !scheduling::is_real_time();
+        let shared = Arc::new(Shared { flood: may_spin.then(Flood::default), ..Shared::default() });
         let start = |index| {
             let cores = Cores::allowed().share(index, LOOKOUTS);
             // Two on the program's core keep each other waiting, and lose more than one.
-            if index > 0 && cores.is_empty() {
+            if index > 0 && cores.count() == 0 {
                 return None;
             }
             let (shared, reader, parker) = (shared.clone(), reader.clone(), Parker::new());
@@ -78,6 +82,17 @@ impl Lookouts {
             self.shared.is_on_duty.store(true, Relaxed);
             self.threads.iter().for_each(|(_, unparker)| unparker.unpark());
         }
+    }
+
+    /// The flood, while there is one.
+    pub fn high_flood(&self) -> Option<&Flood> {
+        self.shared.flood.as_ref().filter(|flood| flood.is_high())
+    }
+
+    /// Keeps them on duty at their slowest, behind a thread that never sleeps.
+    pub fn back_up(&self) {
+        self.summon();
+        self.shared.pause_ns.store(LONGEST_PAUSE_NS, Relaxed);
     }
 
     pub fn stand_down_if_calm(&self) {
@@ -113,8 +128,8 @@ impl Shared {
                 continue;
             }
             let woke_ns = now_ns();
-            self.look(index, reader, &mut buffer);
-            if self.is_calm() {
+            let flood_begins = self.look(index, reader, &mut buffer);
+            if flood_begins || self.is_calm() {
                 alarm::ring(alarm);
             }
             let sleep_ns = self.pause_ns.load(Relaxed).max(rest_ns(now_ns() - woke_ns));
@@ -122,16 +137,18 @@ impl Shared {
         }
     }
 
-    /// Reads the streams, unless the other lookout has just done so.
-    fn look(&self, index: usize, reader: &Reader, buffer: &mut Buffer) {
+    /// Reads the streams, unless another thread has just done so. Returns whether a flood begins.
+    fn look(&self, index: usize, reader: &Reader, buffer: &mut Buffer) -> bool {
         let (idle_ns, pause_ns) = (reader.idle_ns(), self.pause_ns.load(Relaxed));
-        if idle_ns > pause_ns / 2 {
-            let _reading = self.lock_reading(index);
-            let (bytes, now) = (reader.read_all(buffer) as u64, now_ns());
-            self.pause_ns.store(next_pause_ns(pause_ns, bytes, idle_ns), Relaxed);
-            let calm_ns = self.calm_ns.load(Relaxed).max(now) + bytes * STORM_NS_A_BYTE;
-            self.calm_ns.store(calm_ns.min(now + LONGEST_LULL_NS), Relaxed);
+        if idle_ns <= pause_ns / 2 {
+            return false;
         }
+        let _reading = self.lock_reading(index);
+        let (bytes, now) = (reader.read_all(buffer) as u64, now_ns());
+        self.pause_ns.store(next_pause_ns(pause_ns, bytes, idle_ns), Relaxed);
+        let calm_ns = self.calm_ns.load(Relaxed).max(now) + bytes * STORM_NS_A_BYTE;
+        self.calm_ns.store(calm_ns.min(now + LONGEST_LULL_NS), Relaxed);
+        self.flood.as_ref().is_some_and(|flood| flood.rises_with(bytes, idle_ns))
     }
 
     fn is_calm(&self) -> bool {

@@ -6,6 +6,7 @@ mod counter_trace;
 mod descriptors;
 mod drain;
 mod feed;
+mod flood;
 mod lookouts;
 mod reader;
 mod sampler;

@@ -8,6 +8,13 @@ pub fn ask_for_real_time() -> bool {
     unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) == 0 }
 }
 
+/// Also true where the thread has that from the program.
+pub fn is_real_time() -> bool {
+    // SAFETY: the call takes a number, and changes nothing.
+    let policy = unsafe { libc::sched_getscheduler(0) };
+    matches!(policy & !libc::SCHED_RESET_ON_FORK, libc::SCHED_FIFO | libc::SCHED_RR)
+}
+
 /// From Linux 6.12, any thread may trade the length of its turns for getting them sooner. Older kernels ignore this.
 pub fn ask_for_short_turns() {
     const SHORTEST_TURN_NS: u64 = 100_000;
@@ -46,8 +53,8 @@ impl Cores {
         Self(self.0.into_iter().skip(index).step_by(count).collect())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     /// Keeps a thread to these cores. If there are none, the kernel refuses and nothing changes.

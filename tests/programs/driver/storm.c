@@ -6,27 +6,17 @@
  *     storm calm-on-one-core  the same, in a process bound to one core
  *     storm slow-looks        makes the lookouts' reads slow, and prints whether one then sleeps for as long */
 #include <errno.h>
-#include <poll.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "common.h"
+#include "readers.h"
 #include "simkfd.h"
 
 enum { FAULTS_AT_ONCE = 8, ROUNDS = 50, LOOKOUTS = 2, SLOW_READ_NS = 150000 };
 
 static atomic_int holds_any_poll, holds_storm, is_drain_held, is_drain_calm, is_lookout_held, lookouts_seen, looks;
 static atomic_int slows_reads, has_slept_long, timed_waits, lookouts[LOOKOUTS];
-
-static int is_thread(const char *expected) {
-    char name[16] = "";
-    prctl(PR_GET_NAME, name);
-    return !strcmp(name, expected);
-}
-
-static void nap(long ns) { ppoll(NULL, 0, &(struct timespec){0, ns}, NULL); }
 
 /* In a storm, the drain thread watches only its alarm. */
 int poll(struct pollfd *watches, nfds_t count, int timeout_ms) {
@@ -38,8 +28,7 @@ int poll(struct pollfd *watches, nfds_t count, int timeout_ms) {
             nap(100000);
         }
     }
-    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
-    return ppoll(watches, count, timeout_ms < 0 ? NULL : &timeout, NULL);
+    return real_poll(watches, count, timeout_ms);
 }
 
 ssize_t read(int descriptor, void *buffer, size_t size) {
@@ -76,18 +65,6 @@ static void raise_faults(void) {
     }
     simkfd_release_reads();
     simkfd_wait_drained();
-}
-
-static int allowed_cores(void) {
-    cpu_set_t cores;
-    REQUIRE(!sched_getaffinity(0, sizeof cores, &cores));
-    return CPU_COUNT(&cores);
-}
-
-static void keep_to_this_core(void) {
-    cpu_set_t cores = {0};
-    CPU_SET(sched_getcpu(), &cores);
-    REQUIRE(!sched_setaffinity(0, sizeof cores, &cores));
 }
 
 static void print_cores(void) {

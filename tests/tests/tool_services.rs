@@ -119,6 +119,7 @@ scenarios! {
 scenarios! {
     everywhere("tools/driver.c"):
     raw_events_have_the_sdks_operations_and_agents
+    events_stay_in_order_whichever_thread_reads_them
     pairs_need_no_raw_kind_and_survive_lost_ends_errors_and_nesting
 }
 

@@ -13,24 +13,29 @@ pub struct Feed {
     pairer: Pairer,
     /// Set if the streams also carry other processes' events.
     own_pid: Option<u32>,
+    /// Several threads take turns to read, and their own writers would put an end before its start.
+    writers: tools::Writers,
 }
 
 impl Feed {
     pub fn new(streams: usize, own_pid: Option<u32>) -> Self {
-        Self { streams: (0..streams).map(|_| Default::default()).collect(), pairer: Pairer::default(), own_pid }
+        let streams = (0..streams).map(|_| Default::default()).collect();
+        Self { streams, pairer: Pairer::default(), own_pid, writers: Default::default() }
     }
 
     /// Hands on what one read completes. It neither waits nor runs a tool's code.
     pub fn take(&mut self, stream: usize, bytes: &[u8]) {
         let (decoder, gauge) = &mut self.streams[stream];
-        decoder.feed(bytes, |event| {
-            if self.own_pid.zip(event.pid()).is_some_and(|(own, pid)| own != pid) {
-                return;
-            }
-            tools::driver_event(&event);
-            let settled = self.pairer.push(&event);
-            let given_up = (self.pairer.pending() > MOST_PENDING).then(|| self.pairer.give_up_earliest()).flatten();
-            settled.iter().chain(&given_up).for_each(tools::driver_interval);
+        self.writers.lend(|| {
+            decoder.feed(bytes, |event| {
+                if self.own_pid.zip(event.pid()).is_some_and(|(own, pid)| own != pid) {
+                    return;
+                }
+                tools::driver_event(&event);
+                let settled = self.pairer.push(&event);
+                let given_up = (self.pairer.pending() > MOST_PENDING).then(|| self.pairer.give_up_earliest()).flatten();
+                settled.iter().chain(&given_up).for_each(tools::driver_interval);
+            });
         });
         if gauge.may_have_overflowed(bytes.len()) {
             self.pairer.note_possible_loss();

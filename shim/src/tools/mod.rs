@@ -22,6 +22,7 @@ mod topic;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use buffer::Writers;
 pub use buffer::courier::stop_all as stop_threads;
 pub use context::{wants, wants_code_objects};
 use hsatrace_tool_abi::Status;

@@ -79,6 +79,33 @@ SCENARIO(raw_events_have_the_sdks_operations_and_agents) {
     no_more();
 }
 
+static uint64_t last_ns;
+
+DELIVERY(require_order) {
+    REQUIRE(drop_count == 0);
+    for (size_t i = 0; i < count; i++) {
+        hsatrace_buffer_tracing_kfd_event_unmap_from_gpu_record_t *unmap = headers[i]->payload;
+        REQUIRE(unmap->timestamp == ++last_ns);
+    }
+}
+
+static void with_room_for_a_storm(void) {
+    create_buffer(1 << 20, 1 << 20, LOSSLESS, require_order);
+    record_kind(KIND(EVENT_UNMAP_FROM_GPU));
+}
+
+SCENARIO(events_stay_in_order_whichever_thread_reads_them) {
+    enum { STORMS = 10, EVENTS_A_STORM = 20, LULL_US = 20000 };
+    start_with_runtime(with_room_for_a_storm);
+    for (uint64_t ns = 1; ns <= STORMS * EVENTS_A_STORM; ns++) {
+        simkfd_unmap(ns, PAGES, BYTES, GPU, SIMKFD_UNMAP_FROM_CPU);
+        simkfd_wait_drained();
+        if (ns % EVENTS_A_STORM == 0) usleep(LULL_US);
+    }
+    flush();
+    REQUIRE(last_ns == STORMS * EVENTS_A_STORM);
+}
+
 SCENARIO(pairs_need_no_raw_kind_and_survive_lost_ends_errors_and_nesting) {
     start_with_runtime(with_paired_kinds);
     simkfd_migrate_start(10, PAGES, BYTES, GPU, SIMKFD_HOST, SIMKFD_PAGEFAULT_CPU);

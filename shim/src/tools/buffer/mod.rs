@@ -75,6 +75,16 @@ unsafe impl Send for Batch {}
 #[derive(Default)]
 pub struct Writers(Vec<Writer>);
 
+impl Writers {
+    /// Has the calling thread append through these instead of its own. Records keep their order only within a writer.
+    pub fn lend(&mut self, work: impl FnOnce()) {
+        let mut swap = || thread::current().with_writers(|own| std::mem::swap(own, self));
+        swap();
+        work();
+        swap();
+    }
+}
+
 impl Drop for Writers {
     fn drop(&mut self) {
         BUFFERS.iter().zip(&mut self.0).for_each(|(buffer, writer)| buffer.release(writer));

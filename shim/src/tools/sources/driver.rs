@@ -1,4 +1,4 @@
-//! The driver's events, raw and paired. This runs on the drain thread, so it never waits and runs no tool's code.
+//! The driver's events, raw and paired. This runs on their readers, so it never waits and runs no tool's code.
 
 use hsatrace_tool_abi::*;
 use kfd::smi::{Access, Event, Interval, Migration, PageFault, QueueEviction, Resolution, Span, Transfer};

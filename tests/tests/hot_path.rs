@@ -16,6 +16,8 @@ fn instructions(mode: Mode, variables: &[(&str, &str)], calls: u64) -> u64 {
         "--collect-atstart=yes",
     ]);
     let run = run.arg(program(repository().join("tests/bench/calls.c"))).args(["store", &calls.to_string(), "1"]);
+    // callgrind counts `rep stosb` once a byte, and how many blocks a buffer zeroes depends on the scheduler.
+    let run = run.env("GLIBC_TUNABLES", "glibc.cpu.x86_rep_stosb_threshold=0x40000000");
     let run = variables.iter().fold(run.env("SIMKFD_GPUS", "0"), |run, (name, value)| run.env(name, value));
     let finished = run.spawn(mode).wait().succeeded();
     let profiles = fs::read_dir(finished.scratch().path())
@@ -45,6 +47,7 @@ fn a_call_costs_few_instructions() {
         (&with_tool("buffered"), 270),
     ] {
         let added = per_call(Mode::Preloaded, variables) - untraced;
+        println!("{added} instructions a call with {variables:?}");
         assert!(
             (1..=most).contains(&added),
             "{added} instructions a call with {variables:?}; at most {most} are allowed"

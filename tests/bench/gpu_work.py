@@ -1,6 +1,7 @@
 """What following kernels and driver events costs, and what the drain loses."""
 
 import os
+import statistics
 from functools import partial
 from pathlib import Path
 
@@ -62,6 +63,12 @@ def stolen_seconds() -> float:
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
+def lost_with_none_stolen(rounds: list[Figures]) -> str:
+    """The loss over the rounds in which a core was free, as the target assumes, and their number."""
+    losses = [figures["lost"] for figures in rounds if figures["stolen_ms"] == 0]
+    return f"{number(statistics.fmean(losses))} in {len(losses)}" if losses else "no such round"
+
+
 def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
     def run(launcher: Words, rate: int, at_once: int) -> Figures:
         stolen_before = stolen_seconds()
@@ -90,12 +97,14 @@ def drain(machine: Machine, _: int, rounds: int, targets: Targets) -> None:
             number(results.median(name, "rate")),
             results.spread(name, "lost"),
             number(results.mean(name, "lost")),
+            lost_with_none_stolen(results.samples[name]),
             number(results.median(name, "off_core_percent")),
             results.spread(name, "stolen_ms"),
         ]
         for name in cases
     )
-    header = ["Events a second", "reached", "% lost", "% of all rounds", "program off its core, %", "ms stolen"]
+    losses = ["% lost", "% of all rounds", "% of rounds with none stolen"]
+    header = ["Events a second", "reached", *losses, "program off its core, %", "ms stolen"]
     print_table("The drain, on a 1024-byte FIFO", header, rows)
     for name in launchers:
         median = partial(results.median, f"{name}, {paced:,}")

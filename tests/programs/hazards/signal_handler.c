@@ -2,6 +2,7 @@
  * thread's "own" stack or an "alternate" one, or leaves by siglongjmp ("jump"). */
 #include <setjmp.h>
 
+#include "alarm.h"
 #include "calls.h"
 
 enum { INTERRUPTIONS = 2000, HANDLER_NUMBERS = 1 << 22, MOST_CALLS = 60000 };
@@ -31,9 +32,7 @@ int main(int argc, char **argv) {
     struct sigaction action = {.sa_handler = on_alarm};
     action.sa_flags = strcmp(argv[1], "alternate") ? 0 : SA_ONSTACK;
     sigaction(SIGALRM, &action, NULL);
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
-    event._sigev_un._tid = gettid();
-    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    timer = create_thread_alarm();
 
     sigsetjmp(loop, 1);
     while (handled < INTERRUPTIONS && begun < MOST_CALLS) {

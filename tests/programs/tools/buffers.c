@@ -1,9 +1,8 @@
 /* Watermarks, policies and delivery threads. */
 #include <semaphore.h>
-#include <signal.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 
+#include "alarm.h"
 #include "tool.h"
 
 enum { SIZE = 4096, PER_BUFFER = SIZE / sizeof(call_record_t) };
@@ -170,19 +169,21 @@ SCENARIO(a_destroyed_buffer_is_delivered_and_then_stale) {
 static volatile size_t handled;
 
 static void call_in_handler(int number) {
+    REQUIRE(gettid() == getpid());
     make_calls(1);
     handled++;
 }
 
 SCENARIO(calls_from_a_signal_handler_are_kept) {
-    struct itimerval often = {{0, 200}, {0, 200}}, never = {{0, 0}, {0, 0}};
+    struct itimerspec often = {.it_interval.tv_nsec = 200000, .it_value.tv_nsec = 200000};
     size_t calls = 1;
     start_with_runtime(with_buffer);
     make_calls(1);
     signal(SIGALRM, call_in_handler);
-    setitimer(ITIMER_REAL, &often, NULL);
+    timer_t timer = create_thread_alarm();
+    REQUIRE(timer_settime(timer, 0, &often, NULL) == 0);
     for (; handled < 500; calls++) make_calls(1);
-    setitimer(ITIMER_REAL, &never, NULL);
+    timer_delete(timer);
     signal(SIGALRM, SIG_IGN);
     flush();
     REQUIRE(records == calls + handled);
